@@ -1,0 +1,1 @@
+"""Seed-parallel training of reinforcement-learning recommenders."""

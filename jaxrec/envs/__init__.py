@@ -1,0 +1,1 @@
+"""Simulated users, behind one protocol."""

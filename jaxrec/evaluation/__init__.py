@@ -1,0 +1,1 @@
+"""Scoring policies, and saying how sure a comparison is."""
