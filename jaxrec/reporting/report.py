@@ -1,0 +1,134 @@
+"""The report: one HTML file with its figures inside, no scripts, and nothing to fetch."""
+
+import base64
+import io
+import warnings
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import jinja2
+import matplotlib
+import pandas as pd
+from matplotlib.figure import Figure
+
+from jaxrec.errors import UserError
+from jaxrec.evaluation.statistics import REFERENCES, compare, select_best
+from jaxrec.reporting.curves import learning_curve, loss_curves
+from jaxrec.reporting.sensitivity import MOST_LEVELS, sensitivity, where_set
+from jaxrec.reporting.study import RunTables, Study, setting_text
+from jaxrec.reporting.tables import export_table, html_table, write_text
+
+MOST_PAIRS = 15  # for each environment: every pair of 6 settings, or the leader and its nearest rivals
+SUFFIXES = (".html", ".htm", ".md", ".csv", ".tex")
+
+
+def write_report(runs: Sequence[RunTables], out: Path | str) -> None:
+    """Writes the whole report to an .html file, or the comparison table alone to .md, .csv or .tex."""
+    out, study = Path(out), Study.of(runs)
+    if out.suffix.lower() not in SUFFIXES:
+        raise UserError(f"Cannot write a report to {out}: the name must end in .html, .md, .csv or .tex.")
+    if out.suffix.lower().startswith(".htm"):
+        write_text(_render(study), out)
+    else:
+        export_table(study.summary(), out)
+
+
+def _render(study: Study) -> str:
+    templates = jinja2.Environment(
+        loader=jinja2.PackageLoader("jaxrec.reporting", "."),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    templates.filters |= {"html_table": html_table, "narrow": _narrow, "data_url": _data_url}
+    results = study.results
+    sweeps = [(name, run) for name, run in zip(study.names, study.runs, strict=True) if run.swept]
+    return templates.get_template("report.html.jinja").render(
+        names=study.names,
+        environments=study.environments,
+        counts=results["status"].value_counts().to_dict(),
+        summary=study.summary(),
+        references=results.groupby("environment", sort=False)[REFERENCES].mean().reset_index(),
+        curves=learning_curve(study.runs),
+        losses=loss_curves(study.runs),
+        sweeps=[{"name": name, "figure": sensitivity(run), "effects": _effects(run)} for name, run in sweeps],
+        failed=_runs_with(study, ["failed"], ["failed_at"]),
+        unfinished=_runs_with(study, ["running", "waiting"], ["status", "iteration", "reward"]),
+        settings=_settings(study),
+        **_contest(study),
+    )
+
+
+def _contest(study: Study) -> dict[str, Any]:
+    """The paired comparisons and the best setting, for the environments that hold more than one setting."""
+    results = study.results
+    rivals = results[results.groupby("environment")["setting"].transform("nunique") > 1]
+    if rivals.empty:
+        return {"pairs": None}
+    pairs = compare(rivals, "setting", within="environment")
+    shown = pairs[pairs["pairs"] > 0].groupby("environment").head(MOST_PAIRS)
+    hidden = ["environment"] if len(study.environments) == 1 else []
+    contest = {"pairs": shown.drop(columns=hidden), "tests": int(pairs["p"].count()), "all_pairs": len(pairs)}
+    try:
+        return contest | {"best": select_best(rivals, ["environment", "setting"]).drop(columns=hidden)}
+    except UserError as reason:
+        return contest | {"best": None, "why_no_best": str(reason)}
+
+
+def _effects(run: RunTables) -> pd.DataFrame | None:
+    """Paired comparisons of the values of each key that has only a few, averaged over the other keys."""
+    tables = []
+    for key in run.swept if len(run.swept) > 1 else []:  # with one key, these are the report's own pairs
+        results = where_set(run.results, key)
+        if 1 < results[key].nunique() <= MOST_LEVELS:
+            pairs = compare(results, key).head(MOST_PAIRS)
+            pairs[["setting", "versus"]] = pairs[["setting", "versus"]].map(setting_text)
+            pairs.insert(0, "key", key)
+            tables.append(pairs)
+    return pd.concat(tables) if tables else None
+
+
+def _runs_with(study: Study, statuses: list[str], columns: list[str]) -> pd.DataFrame:
+    results = study.results.astype({"failed_at": "Int64", "iteration": "Int64"})
+    return results.loc[results["status"].isin(statuses), [*study.keys, "seed", "run", *columns]]
+
+
+def _settings(study: Study) -> dict[str, pd.DataFrame]:
+    """The settings that are swept or differ between runs, a column a run, and those that all share."""
+    columns = [
+        {key: setting_text(value, digits=12) for key, value in run.settings.items()}
+        | {key: _swept_text(run.results[key]) for key in run.swept}
+        for run in study.runs
+    ]
+    table = pd.DataFrame(columns, index=study.names).T.fillna("")
+    swept = [key for run in study.runs for key in run.swept]
+    differs = (table.nunique(axis=1) > 1) | table.index.isin(swept)
+    shared = table[~differs].iloc[:, :1].set_axis(["value"], axis=1)
+    return {
+        "differing": table[differs].reset_index(names="key", allow_duplicates=True),
+        "shared": shared.reset_index(names="key"),
+    }
+
+
+def _swept_text(column: pd.Series) -> str:
+    values = column.dropna().drop_duplicates()
+    if values.dtype.kind in "iuf" and len(values) > MOST_LEVELS:
+        return f"{len(values)} values from {setting_text(values.min())} to {setting_text(values.max())}"
+    return ", ".join(filter(None, map(setting_text, values)))
+
+
+def _narrow(table: pd.DataFrame) -> pd.DataFrame:
+    """Fits a table to the page: the references have their own, and a count of no mishaps needs no column."""
+    zeros = [name for name in ("failed", "unfinished", "skipped") if name in table and not table[name].any()]
+    return table.drop(columns=REFERENCES + zeros, errors="ignore")
+
+
+def _data_url(figure: Figure) -> str:
+    """SVG whose text the browser sets, so names show in any script. The salt makes the bytes repeatable."""
+    svg = io.BytesIO()
+    with matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": "jaxrec"}), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing from")
+        figure.savefig(svg, format="svg", metadata={"Date": None})
+    return "data:image/svg+xml;base64," + base64.b64encode(svg.getvalue()).decode()
