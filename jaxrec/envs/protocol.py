@@ -73,7 +73,7 @@ class Environment(struct.PyTreeNode):
         """The click probability that `click_logits` stands for."""
         return jax.nn.sigmoid(logits)
 
-    def banned(self, observation: Observation) -> Array | None:
+    def banned(self, state: State) -> Array | None:
         """[B, any] items that a policy should not show now (PADDING bans nothing), if there are any."""
         return None
 

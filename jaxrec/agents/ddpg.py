@@ -1,0 +1,37 @@
+"""DDPG (Lillicrap et al., 2016): the actor climbs the critic's gradient."""
+
+import flax.linen as nn
+from jax import Array
+from jax.lax import stop_gradient
+
+from jaxrec.agents.base import Metrics
+from jaxrec.agents.deep import Network, Networks
+from jaxrec.agents.td import Replayed, TDAgent
+from jaxrec.envs.protocol import Catalogue
+from jaxrec.networks.heads import ItemHead, Preference, direction
+
+
+class ActorCritic(TDAgent):
+    """An actor that learns from values alone.
+
+    Nothing gives its vector a length, so it is fixed at 1 and `sigma` keeps its meaning.
+    """
+
+    def heads(self, catalogue: Catalogue) -> dict[str, nn.Module]:
+        return super().heads(catalogue) | {
+            "actor": ItemHead(catalogue.items, 4 * self.width, biased=False, gain=1.0)
+        }
+
+    def preference(self, net: Network, state: Array) -> Preference:
+        vector, intercept = net.actor(state)
+        return Preference(direction(vector) / vector.shape[-1] ** 0.5, intercept)
+
+
+class Ddpg(ActorCritic):
+    name = "ddpg"
+
+    def own_losses(self, nets: Networks, replayed: Replayed) -> Metrics:
+        vector = replayed.preference.vector
+        return {
+            "loss_actor": -self.worth(self.critic(nets.frozen, stop_gradient(replayed.state), vector)).mean()
+        }

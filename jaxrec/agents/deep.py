@@ -1,0 +1,163 @@
+"""What the neural learners share: a network, Gaussian exploration, Adam and a slow copy of the weights."""
+
+from collections.abc import Mapping
+from typing import Any, ClassVar, NamedTuple
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+import optax
+from jax import Array
+from jax.scipy.stats import norm
+
+from jaxrec.agents.base import Action, Metrics, ReplayAgent, Transition
+from jaxrec.envs.protocol import Catalogue, Observation
+from jaxrec.networks.encoders import ENCODERS
+from jaxrec.networks.heads import ItemHead, Preference
+from jaxrec.networks.layers import rows
+from jaxrec.settings import setting
+from jaxrec.topk import best_items
+
+
+class Network(nn.Module):
+    """A state encoder, and the heads that the agent names as attributes, such as `net.actor`."""
+
+    agent: "DeepAgent"
+    catalogue: Catalogue
+
+    def setup(self) -> None:
+        self.encoder = ENCODERS[self.agent.encoder](self.agent.width)
+        if self.agent.user_id:
+            self.user_ids = nn.Embed(
+                len(self.catalogue.users), self.agent.width, embedding_init=nn.zeros_init()
+            )
+        for name, head in self.agent.heads(self.catalogue).items():
+            setattr(self, name, head)
+
+    def encode(self, observation: Observation) -> Array:
+        """[B, width]"""
+        profile, history = rows(self.catalogue.users, observation.user), observation.history
+        if self.agent.user_id:
+            profile = jnp.concatenate([profile, rows(self.user_ids.embedding, observation.user)], -1)
+        return self.encoder(profile, rows(self.catalogue.items, history), history >= 0)
+
+
+class Networks(NamedTuple):
+    online: Network  # the one being trained
+    frozen: Network  # the same weights, which gradients pass through but do not change
+    target: Network  # a slow average of past weights
+
+
+class DeepState(NamedTuple):
+    params: dict
+    target: dict
+    optimiser: optax.ScaleByAdamState
+
+
+class DeepAgent(ReplayAgent):
+    """A subclass gives `losses`, and may change its `heads` and the `preference` that ranks items."""
+
+    ranker: ClassVar[str] = "actor"  # the `ItemHead` whose scores choose the slate
+
+    encoder: str = setting("attention", "State encoder.", choices=tuple(ENCODERS))
+    width: int = setting(32, "Size of the state.", low=1, high=4096)
+    user_id: bool = setting(False, "Learn a vector for each user, beside the profile.")
+    sigma: float = setting(0.1, "Standard deviation of the noise on the preference vector.", low=0, high=1e3)
+    rate: float = setting(1e-3, "Learning rate of the encoder and the actor.", low=0)
+    item_rate: float = setting(1e-2, "Learning rate of each item's own bias.", low=0)
+    anneal: float = setting(1e-3, "Rates are divided by sqrt(1 + anneal × updates).", low=0)
+    tau: float = setting(0.01, "Share of the way that the target weights move in an update.", above=0, high=1)
+
+    def heads(self, catalogue: Catalogue) -> dict[str, nn.Module]:
+        return {"actor": ItemHead(catalogue.items, 4 * self.width)}
+
+    def preference(self, net: Network, state: Array) -> Preference:
+        """What items are ranked by, before noise. Its vector [B, F] is the papers' hyper-action."""
+        return net.actor(state)
+
+    def losses(self, nets: Networks, batch: Transition) -> Metrics:
+        """Scalars to log. The sum of those whose names start with "loss" is minimised."""
+        raise NotImplementedError
+
+    def rates(self) -> Mapping[str, float]:
+        """Learning rates of the heads that do not use `rate`."""
+        return {}
+
+    def network(self, params: dict, catalogue: Catalogue) -> Network:
+        return Network(self, catalogue).bind({"params": params})
+
+    def rank(self, net: Network, vector: Array, banned: Array | None = None) -> Array:
+        """The slates [B, K] that preference vectors [B, F] choose."""
+        return best_items(getattr(net, self.ranker).all_scores, vector, net.catalogue.slate_size, banned)[0]
+
+    def log_prob(self, mean: Array, vector: Array) -> Array:
+        """[B] log density of the exploring policy at `vector`."""
+        return norm.logpdf(vector, mean, jnp.maximum(self.sigma, 1e-6)).sum(-1)
+
+    def init(self, key: Array, catalogue: Catalogue) -> DeepState:
+        # Running the losses once creates exactly the heads that they use.
+        def use(net: Network) -> Metrics:
+            return self.losses(Networks(net, net, net), _blank_transition(catalogue))
+
+        params = nn.init(use, Network(self, catalogue))(key)["params"]
+        return DeepState(params, params, optax.scale_by_adam().init(params))
+
+    def act(
+        self,
+        key: Array,
+        state: DeepState,
+        catalogue: Catalogue,
+        observation: Observation,
+        banned: Array | None = None,
+    ) -> Action:
+        net = self.network(state.params, catalogue)
+        mean = self.preference(net, net.encode(observation)).vector
+        vector = mean + self.sigma * jax.random.normal(key, mean.shape)
+        return Action(self.rank(net, vector, banned), vector, self.log_prob(mean, vector))
+
+    def update(self, state: DeepState, catalogue: Catalogue, batch: Transition) -> tuple[DeepState, Metrics]:
+        def total(params: dict) -> tuple[Array, Metrics]:
+            nets = Networks(*(self.network(p, catalogue) for p in (params, state.params, state.target)))
+            metrics = self.losses(nets, batch)
+            return jnp.asarray(
+                sum(value for name, value in metrics.items() if name.startswith("loss"))
+            ), metrics
+
+        gradients, metrics = jax.grad(total, has_aux=True)(state.params)
+        steps, optimiser = optax.scale_by_adam().update(gradients, state.optimiser)
+        slowed = jax.lax.rsqrt(1 + self.anneal * state.optimiser.count)
+
+        def descend(path: Any, weights: Array, step: Array) -> Array:
+            own = path[-1].key == "item_bias"
+            return (
+                weights
+                - slowed * (self.item_rate if own else self.rates().get(path[0].key, self.rate)) * step
+            )
+
+        params = jax.tree.map_with_path(descend, state.params, steps)
+        return DeepState(params, optax.incremental_update(params, state.target, self.tau), optimiser), metrics
+
+    def policy(self, state: DeepState) -> dict:
+        """The averaged weights, which rank better than the noisy latest ones, without the critics."""
+        return {
+            name: weights
+            for name, weights in state.target.items()
+            if name == self.ranker or name not in self.rates()
+        }
+
+    def scores(self, policy: dict, catalogue: Catalogue, observation: Observation) -> Array:
+        net = self.network(policy, catalogue)
+        return getattr(net, self.ranker).all_scores(self.preference(net, net.encode(observation)).vector)
+
+
+def click_loss(net: Network, preference: Preference, batch: Transition) -> Array:
+    """Item-wise supervision: cross-entropy between the actor's scores of the slate and its clicks."""
+    logits = net.actor.slate_scores(preference, batch.action.slate)
+    return optax.sigmoid_binary_cross_entropy(logits, batch.clicks).mean()
+
+
+def _blank_transition(catalogue: Catalogue) -> Transition:
+    observation = Observation(jnp.zeros(1, int), jnp.zeros((1, catalogue.history_length), int))
+    slate = jnp.zeros((1, catalogue.slate_size), int)
+    action = Action(slate, catalogue.items[:1], jnp.zeros(1))
+    return Transition(observation, action, slate > 0, slate * 0.0, jnp.zeros(1, bool), observation)

@@ -1,0 +1,1 @@
+"""The slate simulator, and fitting it to a log."""

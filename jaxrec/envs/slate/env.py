@@ -1,0 +1,87 @@
+"""The slate simulator: a fitted response model, real start states and the temper leave rule."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jaxrec.envs.protocol import PADDING, Environment, Observation, Step, where_sessions
+from jaxrec.envs.slate.histories import Histories, append_clicks
+from jaxrec.envs.slate.response import Response
+from jaxrec.networks.layers import rows
+from jaxrec.settings import Settings, setting
+
+
+class SlateSettings(Settings):
+    clicks: str = setting(
+        "calibrated",
+        "`saturated` clicks with probability clip(logit, 0, 1), as the authors' response loss leads to.",
+        choices=("calibrated", "saturated"),
+    )
+    repeats: bool = setting(True, "If false, an item shown once is banned for the rest of the session.")
+    weights: tuple[float, ...] = setting((1.0,), "Reward for each behaviour, in order; the rest earn 0.")
+    miss: float = setting(-0.2, "Reward for an item that is not clicked.", low=-100, high=100)
+    temper: float = setting(20.0, "A user's patience at the start.", low=1, high=1e6)
+    max_depth: int = setting(20, "Steps after which a session is cut short.", low=1, high=1000)
+
+
+class Sessions(NamedTuple):
+    observation: Observation
+    temper: Array  # [B]
+    depth: Array  # [B] steps so far
+    shown: Array  # [B, max_depth * K] items of this session, or [B, 0] where repeats are allowed
+
+
+class SlateEnv(Environment):
+    name = "slate"
+    settings: SlateSettings
+    response: Response
+    histories: Histories
+    training_starts: Array  # rows of `histories`
+    held_out_starts: Array
+
+    def reset(self, key: Array, sessions: int, held_out: bool = False) -> Sessions:
+        starts = self.held_out_starts if held_out else self.training_starts
+        row = rows(starts, jax.random.randint(key, (sessions,), 0, len(starts)))
+        remembered = 0 if self.settings.repeats else self.settings.max_depth * self.catalogue.slate_size
+        return Sessions(
+            observation=self.histories.observe(row, self.catalogue.history_length),
+            temper=jnp.full(sessions, self.settings.temper, jnp.float32),
+            depth=jnp.zeros(sessions, jnp.int32),
+            shown=jnp.full((sessions, remembered), PADDING, jnp.int32),
+        )
+
+    def observe(self, state: Sessions) -> Observation:
+        return state.observation
+
+    def step(self, key: Array, state: Sessions, slate: Array) -> tuple[Sessions, Step]:
+        settings, (user, history), size = self.settings, state.observation, slate.shape[1]
+        respond_key, reset_key = jax.random.split(key)
+        chances = self.chance(
+            self.response.slate_logits(state.observation, slate)[..., : len(settings.weights)]
+        )
+        shown = state.shown
+        if not settings.repeats:
+            chances *= (slate[:, :, None] != shown[:, None, :]).all(-1, keepdims=True)
+            shown = jnp.concatenate([shown[:, size:], slate], 1)
+        responses = jax.random.uniform(respond_key, chances.shape) < chances  # [B, K, A]
+        clicks = responses[..., 0]
+        rewards = (responses * jnp.array(settings.weights)).sum(-1) + settings.miss * ~clicks
+
+        temper = state.temper - 1 - size * jnp.maximum(1 - rewards.mean(1), 0)
+        left = temper < 1 - 1e-4  # rounding must not turn a temper of exactly 1 into less
+        successor = Observation(user, append_clicks(history, slate, clicks))
+        timed_out = ~left & (state.depth + 1 >= settings.max_depth)
+        step = Step(successor, clicks, rewards, chances[..., 0], left, timed_out)
+        going_on = Sessions(successor, temper, state.depth + 1, shown)
+        return where_sessions(step.ended, self.reset(reset_key, len(user)), going_on), step
+
+    def click_logits(self, state: Sessions) -> Array:
+        return self.response.click_logits(state.observation)
+
+    def chance(self, logits: Array) -> Array:
+        return jnp.clip(logits, 0, 1) if self.settings.clicks == "saturated" else jax.nn.sigmoid(logits)
+
+    def banned(self, state: Sessions) -> Array | None:
+        return None if self.settings.repeats else state.shown

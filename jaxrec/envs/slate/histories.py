@@ -1,0 +1,41 @@
+"""Real users' histories, kept as bounds into one array of clicks."""
+
+from typing import Self
+
+import jax.numpy as jnp
+import numpy as np
+from flax import struct
+from jax import Array
+
+from jaxrec.data.dataset import Dataset
+from jaxrec.envs.protocol import PADDING, Observation
+from jaxrec.networks.layers import rows
+
+
+class Histories(struct.PyTreeNode):
+    """The observation before each of R rows of a log."""
+
+    clicked: Array  # [C] every user's clicks, end to end
+    bounds: Array  # [R, 3] the user, and where the history starts and ends in `clicked`
+
+    @classmethod
+    def of(cls, data: Dataset) -> Self:
+        clicked = np.append(data.clicked, PADDING)  # never empty, so that it can be indexed
+        bounds = np.stack([data.user, data.history_start, data.history_end], 1)
+        return cls(jnp.asarray(clicked, jnp.int32), jnp.asarray(bounds, jnp.int32))
+
+    def observe(self, row: Array, length: int) -> Observation:
+        user, start, end = rows(self.bounds, row).T
+        places = end[:, None] + jnp.arange(-length, 0)
+        return Observation(user, jnp.where(places >= start[:, None], rows(self.clicked, places), PADDING))
+
+
+def append_clicks(history: Array, slate: Array, clicks: Array) -> Array:
+    """Appends the clicked items of `slate` [B, K] to `history` [B, H] in order, and keeps the last H."""
+    size = slate.shape[1]
+    earlier = jnp.tri(size, k=-1, dtype=bool)
+    rank = (clicks[:, None, :] & earlier).sum(-1)  # [B, K] clicks before this one
+    goes_to = clicks[:, None, :] & (rank[:, None, :] == jnp.arange(size)[:, None])
+    packed = (goes_to * slate[:, None, :]).sum(-1)
+    window = jnp.arange(history.shape[1]) + clicks.sum(-1, keepdims=True)
+    return jnp.take_along_axis(jnp.concatenate([history, packed], 1), window, 1, mode="clip")

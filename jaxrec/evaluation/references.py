@@ -1,0 +1,74 @@
+"""The four policies that every result stands beside."""
+
+import functools
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxrec.envs.protocol import Environment, State
+from jaxrec.evaluation.sessions import Outcomes, figures, play, start_states
+from jaxrec.replay import length
+from jaxrec.topk import best_items, block_size
+
+REFERENCES = ("random", "popular", "constant", "oracle")
+
+
+def fixed_rankings(env: Environment, starts: State) -> Array:
+    """[2, N] the scores of `popular`, and of `constant`: the mean true click probability over `starts`."""
+    count, items = length(starts), len(env.catalogue.items)
+    size = min(count, block_size(items))
+    numbers = jnp.arange(-(-count // size) * size).reshape(-1, size)
+
+    def add(total: Array, block: Array) -> tuple[Array, None]:
+        logits = env.click_logits(jax.tree.map(lambda x: x[block], starts))
+        # The logit breaks ties between items whose chance has saturated.
+        return total + (block < count) @ (env.chance(logits) + 1e-5 * jax.nn.sigmoid(logits)), None
+
+    return jnp.stack([env.catalogue.popularity, jax.lax.scan(add, jnp.zeros(items), numbers)[0] / count])
+
+
+def reference_slates(
+    env: Environment, rankings: Array, which: Array | int, key: Array, state: State
+) -> Array:
+    """[B, K] the slates of `REFERENCES[which]`. `which` may be traced, so that all four share a program."""
+    count, items = length(state), len(env.catalogue.items)
+
+    def score(block: tuple[State, Array]) -> Array:
+        state, keys = block
+        return jax.lax.switch(
+            which,
+            [
+                lambda: jax.vmap(lambda key: jax.random.uniform(key, (items,)))(keys),
+                lambda: jnp.broadcast_to(rankings[0], (len(keys), items)),
+                lambda: jnp.broadcast_to(rankings[1], (len(keys), items)),
+                lambda: env.click_logits(state),
+            ],
+        )
+
+    return best_items(
+        score, (state, jax.random.split(key, count)), env.catalogue.slate_size, env.banned(state)
+    )[0]
+
+
+@functools.partial(jax.jit, static_argnames="sessions")
+def play_references(env: Environment, key: Array, sessions: int) -> Outcomes:
+    """Outcomes with a leading axis in the order of REFERENCES."""
+    rankings = fixed_rankings(env, start_states(env, key, sessions))
+    return jax.lax.map(
+        lambda which: play(env, functools.partial(reference_slates, env, rankings, which), key, sessions),
+        jnp.arange(len(REFERENCES)),
+    )
+
+
+def reference_figures(env: Environment, key: Array, sessions: int) -> dict[str, float]:
+    """Each reference's mean reward and click rate, and the standard error of oracle minus constant."""
+    outcomes = jax.device_get(play_references(env, key, sessions))
+    each = {name: figures(Outcomes(*(x[i] for x in outcomes))) for i, name in enumerate(REFERENCES)}
+    gaps = outcomes.reward[3] - outcomes.reward[2]
+    return (
+        {name: found["reward"] for name, found in each.items()}
+        | {"gap_se": float(np.std(gaps) / np.sqrt(sessions))}
+        | {f"{name}_{figure}": found[figure] for figure in ("depth", "ctr") for name, found in each.items()}
+    )

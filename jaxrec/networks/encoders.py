@@ -1,0 +1,65 @@
+"""State encoders: a profile [B, G] and a history's item vectors [B, H, F] become a state [B, width].
+
+`present` [B, H] is false for padding, which never affects the result.
+"""
+
+import flax.linen as nn
+import jax.numpy as jnp
+from jax import Array
+
+from jaxrec.networks.layers import MLP
+
+HEADS = 4
+MASKED = -1e9
+
+
+class Pool(nn.Module):
+    """Multi-head attention with a single query.
+
+    With one query, the key projection folds into the query and the value projection into the next
+    linear layer, so the H positions are never projected.
+    """
+
+    @nn.compact
+    def __call__(self, query: Array, items: Array, present: Array) -> Array:
+        batch, _, features = items.shape
+        queries = nn.Dense(HEADS * features, use_bias=False)(query).reshape(batch, HEADS, features)
+        logits = jnp.einsum("bnf,bhf->bnh", queries, items) / features**0.5
+        weights = nn.softmax(jnp.where(present[:, None], logits, MASKED)) * present[:, None]
+        return jnp.einsum("bnh,bhf->bnf", weights, items).reshape(batch, -1)
+
+
+class AttentionEncoder(nn.Module):
+    """The authors' released encoder: the profile attends over the history, blind to its order."""
+
+    width: int
+
+    @nn.compact
+    def __call__(self, profile: Array, items: Array, present: Array) -> Array:
+        pooled = Pool()(MLP([4 * self.width], self.width)(profile), items, present)
+        return nn.LayerNorm()(nn.Dense(self.width)(jnp.concatenate([pooled, profile], -1)))
+
+
+class SasrecEncoder(nn.Module):
+    """The paper's encoder: a causal two-layer post-norm Transformer, read at its last position."""
+
+    width: int
+
+    @nn.compact
+    def __call__(self, profile: Array, items: Array, present: Array) -> Array:
+        length = items.shape[1]
+        positions = self.param("positions", nn.initializers.normal(0.1), (length, self.width))
+        x = nn.LayerNorm()(nn.Dense(self.width)(items * present[..., None]) + positions)
+        visible = jnp.tri(length, dtype=bool) & (present[:, None, None] | jnp.eye(length, dtype=bool))
+        attention = nn.MultiHeadDotProductAttention(HEADS, qkv_features=HEADS * -(-self.width // HEADS))
+        x = self.feed_forward(x + attention(x, mask=visible))
+        # Only the last position is read, so the second layer has a single query.
+        last = self.feed_forward(x[:, -1] + nn.Dense(self.width)(Pool()(x[:, -1], x, present)))
+        return nn.LayerNorm()(nn.Dense(self.width)(jnp.concatenate([last, profile], -1)))
+
+    def feed_forward(self, x: Array) -> Array:
+        x = nn.LayerNorm()(x)
+        return nn.LayerNorm()(x + MLP([2 * self.width], self.width)(x))
+
+
+ENCODERS = {"attention": AttentionEncoder, "sasrec": SasrecEncoder}

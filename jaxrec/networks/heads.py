@@ -1,0 +1,54 @@
+"""Heads that turn a state [B, D] into scores for items."""
+
+import math
+from typing import NamedTuple
+
+import flax.linen as nn
+import jax.numpy as jnp
+from jax import Array
+
+from jaxrec.networks.layers import MLP, rows
+from jaxrec.topk import linear_scores
+
+
+class Preference(NamedTuple):
+    """Item i scores `vector · features[i] + intercept`, plus the item's own learned bias."""
+
+    vector: Array  # [B, ..., F]
+    intercept: Array  # [B, ...]
+
+
+class ItemHead(nn.Module):
+    """Scores items linearly in their features, with a set of weights for each entry of `shape`."""
+
+    features: Array  # [N, F]
+    hidden: int
+    shape: tuple[int, ...] = ()
+    biased: bool = True
+    gain: float = 0.03  # of the starting weights
+
+    def setup(self) -> None:
+        items, size = self.features.shape
+        self.weights = MLP([self.hidden], math.prod(self.shape) * (size + 1), self.gain)
+        self.item_bias = (
+            self.param("item_bias", nn.initializers.zeros, items) if self.biased else jnp.zeros(items)
+        )
+
+    def __call__(self, state: Array) -> Preference:
+        out = self.weights(state).reshape(len(state), *self.shape, -1)
+        return Preference(out[..., :-1], out[..., -1])
+
+    def slate_scores(self, preference: Preference, slate: Array) -> Array:
+        """[B, ..., K] for the items of `slate` [B, K]."""
+        match = jnp.einsum("b...f,bkf->b...k", preference.vector, rows(self.features, slate))
+        bias = jnp.expand_dims(rows(self.item_bias, slate), range(1, match.ndim - 1))
+        return match + preference.intercept[..., None] + bias
+
+    def all_scores(self, vector: Array) -> Array:
+        """[B, N] for `vector` [B, F], without the intercept, which moves every item alike."""
+        return linear_scores(vector, self.features, self.item_bias)
+
+
+def direction(vector: Array) -> Array:
+    """Scales the last axis to a mean square of 1."""
+    return vector / jnp.sqrt(jnp.mean(vector**2, -1, keepdims=True) + 1e-12)

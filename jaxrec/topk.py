@@ -1,0 +1,95 @@
+"""Exact top-K over a catalogue, in bounded memory."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+GROUP = 8
+FEW = 16  # beyond this k, sorting beats taking one maximum after another
+
+
+def top_k(scores: Array, k: int) -> Array:
+    """The columns [B, k] of each row's k highest `scores` [B, N], best first."""
+    if k > FEW:
+        # Without the barrier XLA may merge a later slice into top_k and fall back to a full sort.
+        return lax.optimization_barrier(lax.top_k(scores, k))[1]
+    return _by_groups(scores.T, k).T
+
+
+def _by_groups(scores: Array, k: int) -> Array:
+    """[k, B] from `scores` [N, B]. With sessions last, every step is vectorised and free of branches.
+
+    Items are dealt into groups, and the best k items lie in the k groups with the best maxima.
+    """
+    items, batch = scores.shape
+    if items <= GROUP * (k + 2):
+        return _one_by_one(scores, k)
+    groups = items // GROUP
+    maxima = functools.reduce(jnp.maximum, [scores[i * groups : (i + 1) * groups] for i in range(GROUP)])
+    members = _by_groups(maxima, k)[:, None] + groups * jnp.arange(GROUP)[:, None]
+    left_over = jnp.broadcast_to(jnp.arange(GROUP * groups, items)[:, None], (items % GROUP, batch))
+    candidates = jnp.concatenate([members.reshape(-1, batch), left_over])
+    return _pick(candidates, _one_by_one(_pick(scores, candidates), k))
+
+
+def _one_by_one(scores: Array, k: int) -> Array:
+    # Two float maxima run several times faster on a CPU than one argmax.
+    places = -jnp.arange(len(scores), dtype=jnp.float32)[:, None]
+
+    def take(scores: Array, _: None) -> tuple[Array, Array]:
+        best = jnp.where(scores == scores.max(0), places, places[-1]).max(0)
+        return jnp.where(places == best, -jnp.inf, scores), -best.astype(jnp.int32)
+
+    # -inf marks what is taken, so no score may start there.
+    return lax.scan(take, jnp.maximum(scores, jnp.finfo(scores.dtype).min), length=k, unroll=True)[1]
+
+
+def _pick(values: Array, places: Array) -> Array:
+    return jnp.take_along_axis(values, places, 0, mode="clip")
+
+
+def linear_scores(vectors: Array, table: Array, bias: Array) -> Array:
+    """[B, N] = `vectors` [B, F] · `table` [N, F] + `bias` [N], laid out as `top_k` reads it."""
+    return (lax.optimization_barrier(table @ vectors.T) + bias[:, None]).T
+
+
+def best_items(
+    score: Callable[[Any], Array], sessions: Any, k: int, banned: Array | None = None
+) -> tuple[Array, Array]:
+    """Each session's k best items [B, k] and their scores.
+
+    `sessions` is a pytree with a leading axis of B, and `score` maps part of it to [b, N].
+    Items in `banned` [B, any] come last, with a score of -inf; negative entries ban nothing.
+    """
+
+    def best(block: tuple[Any, Array | None]) -> tuple[Array, Array]:
+        scores, bans = score(block[0]), block[1]
+        if bans is not None:
+            places = scores.T.at[bans, jnp.arange(len(scores))[:, None]]
+            scores = places.set(-jnp.inf, mode="drop", wrap_negative_indices=False).T
+        items = top_k(scores, k)
+        return items, _pick(scores.T, items.T).T
+
+    return in_blocks(best, (sessions, banned), items=jax.eval_shape(score, sessions).shape[1])
+
+
+def in_blocks(function: Callable[[Any], Any], sessions: Any, items: int) -> Any:
+    """Applies a batched `function` to so few sessions at a time that their [b, items] scores stay small."""
+    count = len(jax.tree.leaves(sessions)[0])
+    blocks = -(-count // block_size(items))
+    if blocks == 1:
+        return function(sessions)
+    size = -(-count // blocks)
+    order = jnp.arange(blocks * size).reshape(blocks, size).clip(max=count - 1)
+    results = lax.map(function, jax.tree.map(lambda x: x[order], sessions))
+    return jax.tree.map(lambda x: x.reshape(-1, *x.shape[2:])[:count], results)
+
+
+def block_size(items: int) -> int:
+    """Sessions scored at once: a CPU wants the scores in its cache, an accelerator wants few kernels."""
+    scores = 2**18 if jax.default_backend() == "cpu" else 2**26
+    return max(32, scores // items)

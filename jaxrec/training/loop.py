@@ -1,0 +1,121 @@
+"""The fused loop of one run: act, step, store, sample, update. Pure, so jit, vmap and scan it freely."""
+
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from flax import struct
+from jax import Array
+
+from jaxrec import replay
+from jaxrec.agents.base import Agent, Metrics, ReplayAgent, Transition
+from jaxrec.envs.protocol import Environment, State, Step
+
+HEALTHY = -1
+
+
+class TrainState(NamedTuple):
+    key: Array  # raw key data. It never changes: an iteration's key is derived from it
+    learner: Any
+    sessions: State
+    replay: Transition | None
+    running: Array  # [2, B] reward and depth so far in each live session
+    totals: Metrics  # sums since the start of the logging window
+    failed_at: Array  # the first iteration with a non-finite metric, or HEALTHY
+
+
+class Loop(struct.PyTreeNode):
+    """An environment, an agent and the sizes that join them."""
+
+    env: Environment
+    agent: Agent
+    sessions: int = struct.field(pytree_node=False, default=32)
+    batch: int = struct.field(pytree_node=False, default=64)
+
+    def init(self, seed: Array | int) -> TrainState:
+        key, agent_key, env_key = jax.random.split(jax.random.key(seed), 3)
+        learner, sessions = (
+            self.agent.init(agent_key, self.env.catalogue),
+            self.env.reset(env_key, self.sessions),
+        )
+        buffer = None
+        if isinstance(self.agent, ReplayAgent):
+            example = jax.eval_shape(lambda: self._narrow(self.interact(key, learner, sessions)[1]))
+            buffer = replay.empty(example, self.agent.replay_size)
+        running = jnp.zeros((2, self.sessions))
+        state = TrainState(
+            jax.random.key_data(key), learner, sessions, buffer, running, {}, jnp.int32(HEALTHY)
+        )
+        _, metrics = jax.eval_shape(self.iterate, state, 0)
+        return state._replace(totals={name: jnp.float32(0) for name in metrics})
+
+    def interact(self, key: Array, learner: Any, sessions: State) -> tuple[State, Transition, Step]:
+        """One exploring step of every session."""
+        act_key, step_key = jax.random.split(key)
+        observation = self.env.observe(sessions)
+        action = self.agent.act(act_key, learner, self.env.catalogue, observation, self.env.banned(sessions))
+        sessions, step = self.env.step(step_key, sessions, action.slate)
+        return (
+            sessions,
+            Transition(observation, action, step.clicks, step.rewards, step.left, step.successor),
+            step,
+        )
+
+    def iterate(self, state: TrainState, iteration: Array | int) -> tuple[TrainState, Metrics]:
+        """The iteration numbered `iteration` (from 0). Its signature fits `jax.lax.scan`."""
+        play_key, learn_key = jax.random.split(
+            jax.random.fold_in(jax.random.wrap_key_data(state.key), iteration)
+        )
+        sessions, fresh, step = self.interact(play_key, state.learner, state.sessions)
+        state, metrics = self._learn(learn_key, state, fresh, iteration)
+
+        running = state.running + jnp.stack([fresh.reward, jnp.ones(self.sessions)])
+        reward, depth = (running * step.ended).sum(1)
+        metrics |= {"ended": step.ended.sum(dtype=jnp.float32), "train_reward": reward, "train_depth": depth}
+        broken = (state.failed_at == HEALTHY) & ~jnp.isfinite(sum(metrics.values()))
+        failed_at = jnp.where(broken, iteration + 1, state.failed_at)
+        return state._replace(sessions=sessions, running=running * ~step.ended, failed_at=failed_at), metrics
+
+    def advance(
+        self, state: TrainState, start: Array | int, stop: Array | int, window: Array | int = 2**30
+    ) -> TrainState:
+        """Iterations `start` to `stop` - 1. Their metrics add up in `totals`, afresh every `window`."""
+
+        def body(iteration: Array, state: TrainState) -> TrainState:
+            state, metrics = self.iterate(state, iteration)
+            carried = iteration % window > 0
+            return state._replace(
+                totals={k: jnp.where(carried, state.totals[k], 0) + v for k, v in metrics.items()}
+            )
+
+        return jax.lax.fori_loop(start, stop, body, state)
+
+    def _learn(
+        self, key: Array, state: TrainState, fresh: Transition, iteration: Array | int
+    ) -> tuple[TrainState, Metrics]:
+        agent, catalogue = self.agent, self.env.catalogue
+        if not isinstance(agent, ReplayAgent):
+            learner, metrics = agent.update(state.learner, catalogue, fresh)
+            return state._replace(learner=learner), metrics
+
+        buffer = replay.add(state.replay, self._narrow(fresh), iteration)
+        filled = replay.filled(buffer, iteration + 1, self.sessions)
+
+        def update(learner: Any, key: Array) -> tuple[Any, Metrics]:
+            batch = replay.sample(key, buffer, filled, self.batch)
+            return agent.update(
+                learner, catalogue, jax.tree.map(lambda x, like: x.astype(like.dtype), batch, fresh)
+            )
+
+        learner, metrics = jax.lax.scan(update, state.learner, jax.random.split(key, agent.updates))
+        return state._replace(learner=learner, replay=buffer), jax.tree.map(jnp.mean, metrics)
+
+    def _narrow(self, transition: Transition) -> Transition:
+        """Histories are most of a replay row, and 16 bits hold the items of most catalogues."""
+        if len(self.env.catalogue.items) > jnp.iinfo(jnp.int16).max:
+            return transition
+        before, after = (
+            o._replace(history=o.history.astype(jnp.int16))
+            for o in (transition.observation, transition.successor)
+        )
+        return transition._replace(observation=before, successor=after)
