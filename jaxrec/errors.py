@@ -1,11 +1,24 @@
-"""The one exception for a mistake that the user can mend."""
+"""The exceptions that a user is meant to see."""
 
 import difflib
 from collections.abc import Iterable
+from pathlib import Path
 
 
 class UserError(ValueError):
     """Bad input. The command line prints the message alone and exits with 2."""
+
+
+class MeaninglessError(UserError):
+    """Settings that are each valid but mean nothing together. A grid over learners skips them."""
+
+
+class Stopped(KeyboardInterrupt):
+    """Ctrl-C or SIGTERM stopped a run, and it was saved."""
+
+    def __init__(self, run: Path, signal: int) -> None:
+        super().__init__(f"Stopped and saved. Continue with: jaxrec train --resume {run}")
+        self.exit_code = 128 + signal
 
 
 def unknown(kind: str, name: str, known: Iterable[str]) -> UserError:

@@ -29,3 +29,20 @@ def remove(path: Path) -> None:
         shutil.rmtree(path)
     elif path.exists():
         path.unlink()
+
+
+def remove_drafts(folder: Path) -> None:
+    """Clears what a killed writer left under `folder`. Call it only while holding the folder's lock."""
+    for draft in list(folder.rglob(".draft-*")):
+        remove(draft)
+
+
+def require_new(folder: Path, advice: str) -> None:
+    """Refuses a path that holds anything."""
+    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        raise UserError(f"{folder} already exists. {advice}")
+
+
+def cache_folder() -> Path:
+    """Where downloads, compiled programs and the demo simulator are kept."""
+    return Path(os.environ.get("JAXREC_CACHE") or Path.home() / ".cache" / "jaxrec")

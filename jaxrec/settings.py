@@ -5,11 +5,12 @@ Every other field is static: changing it changes the program.
 """
 
 import dataclasses
+import functools
 import math
 import numbers
 import typing
 from collections.abc import Mapping, Sequence
-from typing import Any, Self, TypeVar, dataclass_transform
+from typing import Any, ClassVar, Self, TypeVar, dataclass_transform
 
 import jax
 
@@ -40,6 +41,8 @@ def setting(default: T, help: str, **limits: Any) -> T:
 class Settings:
     """Subclasses are frozen dataclasses. One that only changes a default inherits the field's rule."""
 
+    structural: ClassVar[tuple[str, ...]] = ()  # floats that tables are built from, so runs cannot share them
+
     def __init_subclass__(cls) -> None:
         dataclasses.dataclass(frozen=True, kw_only=True)(cls)
         kinds = cls.kinds()
@@ -47,6 +50,7 @@ class Settings:
         jax.tree_util.register_dataclass(cls, traced, [name for name in kinds if name not in traced])
 
     @classmethod
+    @functools.cache
     def kinds(cls) -> dict[str, Any]:
         hints = typing.get_type_hints(cls)
         return {field.name: hints[field.name] for field in dataclasses.fields(cls)}
@@ -75,6 +79,11 @@ class Settings:
     def flat(self, section: str) -> dict[str, Any]:
         """Every value under its dotted key, such as "agent.sigma"."""
         return {f"{section}.{field.name}": getattr(self, field.name) for field in dataclasses.fields(self)}
+
+    def signature(self) -> tuple[tuple[str, Any], ...]:
+        """The values that must be equal for two runs to share a compiled program and its tables."""
+        kinds = self.kinds().items()
+        return tuple((k, getattr(self, k)) for k, kind in kinds if kind is not float or k in self.structural)
 
     def replace(self, **changes: Any) -> Self:
         return dataclasses.replace(self, **changes)

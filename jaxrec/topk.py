@@ -66,15 +66,17 @@ def best_items(
     Items in `banned` [B, any] come last, with a score of -inf; negative entries ban nothing.
     """
 
-    def best(block: tuple[Any, Array | None]) -> tuple[Array, Array]:
-        scores, bans = score(block[0]), block[1]
-        if bans is not None:
-            places = scores.T.at[bans, jnp.arange(len(scores))[:, None]]
-            scores = places.set(-jnp.inf, mode="drop", wrap_negative_indices=False).T
-        items = top_k(scores, k)
-        return items, _pick(scores.T, items.T).T
+    items = jax.eval_shape(score, sessions).shape[1]
+    return in_blocks(lambda block: best_allowed(score(block[0]), k, block[1]), (sessions, banned), items)
 
-    return in_blocks(best, (sessions, banned), items=jax.eval_shape(score, sessions).shape[1])
+
+def best_allowed(scores: Array, k: int, banned: Array | None) -> tuple[Array, Array]:
+    """`best_items` for `scores` [B, N] that are already worked out."""
+    if banned is not None:
+        places = scores.T.at[banned, jnp.arange(scores.shape[0])[:, None]]
+        scores = places.set(-jnp.inf, mode="drop", wrap_negative_indices=False).T
+    items = top_k(scores, k)
+    return items, _pick(scores.T, items.T).T
 
 
 def in_blocks(function: Callable[[Any], Any], sessions: Any, items: int) -> Any:

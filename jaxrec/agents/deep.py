@@ -36,9 +36,10 @@ class Network(nn.Module):
 
     def encode(self, observation: Observation) -> Array:
         """[B, width]"""
-        profile, history = rows(self.catalogue.users, observation.user), observation.history
+        profile, history = self.catalogue.profiles(observation), observation.history
         if self.agent.user_id:
-            profile = jnp.concatenate([profile, rows(self.user_ids.embedding, observation.user)], -1)
+            own = rows(self.user_ids.embedding, observation.user) * (observation.user >= 0)[:, None]
+            profile = jnp.concatenate([profile, own], -1)
         return self.encoder(profile, rows(self.catalogue.items, history), history >= 0)
 
 

@@ -11,7 +11,7 @@ from jaxrec.agents.base import Action, Metrics
 from jaxrec.agents.deep import Network, Networks
 from jaxrec.agents.td import Replayed, TDAgent
 from jaxrec.envs.protocol import Catalogue
-from jaxrec.errors import UserError
+from jaxrec.errors import MeaninglessError
 from jaxrec.networks.heads import ItemHead, Preference
 from jaxrec.settings import setting
 from jaxrec.topk import best_items
@@ -62,7 +62,9 @@ class DuelingDqn(Dqn):
     def check(self) -> None:
         super().check()
         if self.td == "decomposed":
-            raise UserError("dueling-dqn has no decomposed form: its V is a part of Q, trained by Q's loss.")
+            raise MeaninglessError(
+                "dueling-dqn has no decomposed form: its V is a part of Q, trained by Q's loss."
+            )
 
     def item_values(self, net: Network, state: Array, slate: Array) -> Array:
         advantage = net.q(state)

@@ -22,6 +22,11 @@ class Hac(TDAgent):
     def q(self, net: Network, state: Array, action: Action) -> Array:
         return self.critic(net, state, effect(net, action.slate))
 
+    def greedy_q(self, nets: Networks, state: Array) -> Array:
+        # Through the slate: the critic never trains on a raw hyper-action, and diverges if it bootstraps on one.
+        net = nets.target
+        return self.critic(net, state, effect(net, self.rank(net, self.preference(net, state).vector)))
+
     def own_losses(self, nets: Networks, replayed: Replayed) -> Metrics:
         net, state, batch = nets.online, replayed.state, replayed.batch
         vector = replayed.preference.vector

@@ -3,13 +3,14 @@
 Shapes: B sessions, K items a slate, H items of history, N items, U users.
 """
 
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
 from flax import struct
 from jax import Array
 
+ENVIRONMENTS: dict[str, type["Environment"]] = {}
 PADDING = -1
 State = Any  # a pytree private to the environment, every leaf with a leading axis of B
 
@@ -43,6 +44,10 @@ class Catalogue(struct.PyTreeNode):
     slate_size: int = struct.field(pytree_node=False)
     history_length: int = struct.field(pytree_node=False)
 
+    def profiles(self, observation: Observation) -> Array:
+        """[B, G]"""
+        return jnp.take(self.users, observation.user, axis=0, mode="clip")
+
 
 class Environment(struct.PyTreeNode):
     """A batch of simulated users. Subclasses add their tables as fields; every method is pure.
@@ -50,9 +55,19 @@ class Environment(struct.PyTreeNode):
     Tables are shared by all runs of a sweep, while the floats in `settings` can differ between runs.
     """
 
-    name: ClassVar[str]
+    name: ClassVar[str]  # a subclass that sets it can be asked for by that name
     settings: Any  # a `jaxrec.settings.Settings`
     catalogue: Catalogue
+
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        if "name" in vars(cls):
+            ENVIRONMENTS[cls.name] = cls
+
+    @classmethod
+    def create(cls, settings: Any) -> Self:
+        """Builds the tables on the host. The annotation of the `settings` field gives their class."""
+        raise NotImplementedError
 
     def reset(self, key: Array, sessions: int, held_out: bool = False) -> State:
         """Starts sessions. With `held_out`, from start states that training never uses."""

@@ -13,6 +13,7 @@ from jaxrec.replay import length
 from jaxrec.topk import best_items, block_size
 
 REFERENCES = ("random", "popular", "constant", "oracle")
+REFERENCE_FIGURES = (*REFERENCES, "gap_se", *(f"{name}_{x}" for x in ("depth", "ctr") for name in REFERENCES))
 
 
 def fixed_rankings(env: Environment, starts: State) -> Array:

@@ -16,6 +16,8 @@ Chooser = Callable[[Array, State], Array]  # (key, sessions) -> slates [B, K]
 SEATS = 128  # sessions in play at once; an ended one gives its seat to the next
 REPEAT_WINDOW = 20  # steps within which showing an item again counts as a repeat
 WORST_SHARE = 0.1
+FIGURES = ("reward", "depth", "reward_min", "reward_var", "reward_cvar", "ctr", "coverage", "repeat_rate")
+REPORTED, CURVE, SELECTION = range(3)  # separate sessions, so that nothing is scored on what picked it
 
 
 class Outcomes(NamedTuple):
@@ -33,6 +35,10 @@ class _Table(NamedTuple):
     recent: Array  # [SEATS, REPEAT_WINDOW * K]
     totals: Array  # [sessions, 4]
     shown: Array
+
+
+def session_key(stream: Array | int, seed: Array | int = 0) -> Array:
+    return jax.random.fold_in(jax.random.key(2**31 - 1 - stream), seed)
 
 
 def start_states(env: Environment, key: Array, sessions: int) -> State:

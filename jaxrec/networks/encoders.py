@@ -26,7 +26,7 @@ class Pool(nn.Module):
         queries = nn.Dense(HEADS * features, use_bias=False)(query).reshape(batch, HEADS, features)
         logits = jnp.einsum("bnf,bhf->bnh", queries, items) / features**0.5
         weights = nn.softmax(jnp.where(present[:, None], logits, MASKED)) * present[:, None]
-        return jnp.einsum("bnh,bhf->bnf", weights, items).reshape(batch, -1)
+        return jnp.einsum("bnh,bhf->bnf", weights, items).reshape(batch, HEADS * features)
 
 
 class AttentionEncoder(nn.Module):

@@ -35,7 +35,7 @@ class ItemHead(nn.Module):
         )
 
     def __call__(self, state: Array) -> Preference:
-        out = self.weights(state).reshape(len(state), *self.shape, -1)
+        out = self.weights(state).reshape(state.shape[0], *self.shape, self.features.shape[1] + 1)
         return Preference(out[..., :-1], out[..., -1])
 
     def slate_scores(self, preference: Preference, slate: Array) -> Array:

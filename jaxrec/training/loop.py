@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from flax import struct
 from jax import Array
 
@@ -119,3 +120,10 @@ class Loop(struct.PyTreeNode):
             for o in (transition.observation, transition.successor)
         )
         return transition._replace(observation=before, successor=after)
+
+
+def window_means(totals: dict[str, np.ndarray], iterations: int) -> dict[str, np.ndarray]:
+    """Turns `TrainState.totals` into means: over the sessions that ended, or over the iterations."""
+    ended = np.where(totals["ended"] > 0, totals["ended"], np.nan)
+    per_session = {name: totals[name] / ended for name in ("train_reward", "train_depth")}
+    return per_session | {k: v / iterations for k, v in totals.items() if k not in (*per_session, "ended")}

@@ -5,6 +5,7 @@ from scipy import sparse
 
 from jaxrec.data.dataset import Dataset
 from jaxrec.envs.protocol import Catalogue
+from jaxrec.networks.heads import direction
 
 FEATURES = 32
 METADATA = 4  # of an item's features, the most that summarise its metadata
@@ -36,7 +37,7 @@ def build_catalogue(data: Dataset, history_length: int) -> Catalogue:
     features = np.hstack([factors, *known])
     features = (features - features.mean(0)) / (features.std(0) + 1e-6)
     features = np.pad(features, ((0, 0), (0, FEATURES - features.shape[1])))
-    profiles = np.hstack([data.user_features, taste(signs @ features)])
+    profiles = np.hstack([data.user_features, direction(signs @ features)])
     return Catalogue(
         items=np.asarray(features, np.float32),
         users=np.asarray(profiles, np.float32),
@@ -44,8 +45,3 @@ def build_catalogue(data: Dataset, history_length: int) -> Catalogue:
         slate_size=data.slate.shape[1],
         history_length=history_length,
     )
-
-
-def taste(liked: np.ndarray) -> np.ndarray:
-    """Scales sums [B, F] of the features of liked items to a mean square of 1; zeros stay zeros."""
-    return liked / np.sqrt((liked**2).mean(1, keepdims=True) + 1e-6)

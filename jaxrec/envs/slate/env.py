@@ -1,5 +1,6 @@
 """The slate simulator: a fitted response model, real start states and the temper leave rule."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import jax
@@ -7,6 +8,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxrec.envs.protocol import PADDING, Environment, Observation, Step, where_sessions
+from jaxrec.envs.slate.boredom import wear
 from jaxrec.envs.slate.histories import Histories, append_clicks
 from jaxrec.envs.slate.response import Response
 from jaxrec.networks.layers import rows
@@ -20,6 +22,9 @@ class SlateSettings(Settings):
         choices=("calibrated", "saturated"),
     )
     repeats: bool = setting(True, "If false, an item shown once is banned for the rest of the session.")
+    boredom: float = setting(
+        0.0, "How much clicks on similar items wear down the appetite; try 1.", low=0, high=100
+    )
     weights: tuple[float, ...] = setting((1.0,), "Reward for each behaviour, in order; the rest earn 0.")
     miss: float = setting(-0.2, "Reward for an item that is not clicked.", low=-100, high=100)
     temper: float = setting(20.0, "A user's patience at the start.", low=1, high=1e6)
@@ -34,7 +39,6 @@ class Sessions(NamedTuple):
 
 
 class SlateEnv(Environment):
-    name = "slate"
     settings: SlateSettings
     response: Response
     histories: Histories
@@ -58,8 +62,9 @@ class SlateEnv(Environment):
     def step(self, key: Array, state: Sessions, slate: Array) -> tuple[Sessions, Step]:
         settings, (user, history), size = self.settings, state.observation, slate.shape[1]
         respond_key, reset_key = jax.random.split(key)
+        logits = self.response.slate_logits(state.observation, slate)[..., : len(settings.weights)]
         chances = self.chance(
-            self.response.slate_logits(state.observation, slate)[..., : len(settings.weights)]
+            self._bored(logits, lambda: wear(self.catalogue.items, history, slate)[..., None])
         )
         shown = state.shown
         if not settings.repeats:
@@ -78,10 +83,15 @@ class SlateEnv(Environment):
         return where_sessions(step.ended, self.reset(reset_key, len(user)), going_on), step
 
     def click_logits(self, state: Sessions) -> Array:
-        return self.response.click_logits(state.observation)
+        logits = self.response.click_logits(state.observation)
+        return self._bored(logits, lambda: wear(self.catalogue.items, state.observation.history))
 
     def chance(self, logits: Array) -> Array:
         return jnp.clip(logits, 0, 1) if self.settings.clicks == "saturated" else jax.nn.sigmoid(logits)
 
     def banned(self, state: Sessions) -> Array | None:
         return None if self.settings.repeats else state.shown
+
+    def _bored(self, logits: Array, worn: Callable[[], Array]) -> Array:
+        boredom = self.settings.boredom
+        return jax.lax.cond(boredom > 0, lambda: logits - boredom * worn(), lambda: logits)

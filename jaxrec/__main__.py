@@ -1,0 +1,3 @@
+from jaxrec.cli import main
+
+main()

@@ -1,0 +1,217 @@
+"""One function a command. Heavy imports stay inside them, so that --help is quick."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Exit, Option, Typer
+
+import jaxrec
+from jaxrec.cli import options as flag
+from jaxrec.cli.options import values
+from jaxrec.config import parse_values, split_pairs
+from jaxrec.errors import Stopped
+
+app = Typer(
+    help="Seed-parallel training of reinforcement-learning recommenders.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+
+@app.command()
+def fit(
+    data: Annotated[str, Argument(help="demo, a known name such as ml-1m, or a file, folder or archive.")],
+    out: Annotated[Path, Option(help="The simulator's folder.")],
+    columns: Annotated[
+        str, Option(help="user=..,item=..,time=..,label=.. where the names are unusual.")
+    ] = "",
+    users: Annotated[Path | None, Option(help="A table of user features.")] = None,
+    items: Annotated[Path | None, Option(help="A table of item features.")] = None,
+    settings: flag.Set = None,
+    json: flag.Json = False,
+) -> None:
+    """Fit a simulator to an interaction log."""
+    from jaxrec.cli import output
+
+    named = split_pairs(columns.split(","), "--columns") if columns else None
+    output.fitted(
+        jaxrec.fit(data, out, columns=named, users=users, items=items, settings=values(settings)), out, json
+    )
+
+
+@app.command("sweep", help="Train a grid or a random search of settings, with several seeds each.")
+@app.command("train", help="Train several seeds of a learner, or resume a run.")
+def train(
+    env: flag.Env = None,
+    agent: flag.AgentName = None,
+    td: flag.Td = None,
+    seeds: flag.Seeds = None,
+    iterations: flag.Iterations = None,
+    sessions: flag.Sessions = None,
+    batch: flag.Batch = None,
+    out: Annotated[Path | None, Option(help="The run's folder (default: a new one under runs/).")] = None,
+    config: Annotated[str | None, Option(help="A TOML file of settings, or the preset `wide`.")] = None,
+    settings: flag.Set = None,
+    resume: Annotated[Path | None, Option(help="Continue this run from its last checkpoint.")] = None,
+    grid: Annotated[list[str] | None, Option(metavar="KEY=V1,V2", help="Sweep these values.")] = None,
+    random: Annotated[
+        list[str] | None, Option(metavar="KEY=[log:]LOW:HIGH", help="Sweep random draws.")
+    ] = None,
+    samples: Annotated[int | None, Option(help="Random draws to make (default 10).")] = None,
+    coordinator: Annotated[
+        str | None, Option(help="HOST:PORT of process 0, or `auto` on Slurm or a TPU pod.")
+    ] = None,
+    processes: Annotated[int | None, Option(help="Processes in the cluster.")] = None,
+    process_id: Annotated[int | None, Option(help="This process's number, from 0.")] = None,
+    plugin: flag.Plugin = None,
+    json: flag.Json = False,
+) -> None:
+    from jaxrec.cli import output
+
+    if (coordinator, processes, process_id) != (None, None, None):
+        jaxrec.connect(None if coordinator == "auto" else coordinator, processes, process_id)
+    ranges = split_pairs(random or [], "--random")
+    try:
+        run = jaxrec.train(
+            env,
+            agent,
+            td=td,
+            seeds=seeds,
+            iterations=iterations,
+            sessions=sessions,
+            batch=batch,
+            out=out,
+            config=config,
+            settings=values(settings),
+            resume=resume,
+            grid={key: parse_values(text) for key, text in split_pairs(grid or [], "--grid").items()},
+            random={key: text if ":" in text else parse_values(text) for key, text in ranges.items()},
+            samples=samples,
+        )
+    except Stopped as stopped:
+        print(stopped, file=sys.stderr)
+        raise Exit(stopped.exit_code) from None
+    output.trained(run, json)
+    if (run.results["status"] == "failed").all():
+        raise Exit(1)
+
+
+@app.command()
+def evaluate(
+    run: flag.RunPath,
+    env: flag.Env = None,
+    checkpoint: flag.Checkpoint = "latest",
+    settings: flag.Set = None,
+    plugin: flag.Plugin = None,
+    json: flag.Json = False,
+) -> None:
+    """Play greedy sessions with a run's policies, beside the reference policies."""
+    from jaxrec.cli import output
+
+    loaded = jaxrec.load(run)
+    output.evaluated(loaded.evaluate(env, checkpoint, values(settings)), loaded.swept, json)
+
+
+@app.command()
+def recommend(
+    run: flag.RunPath,
+    history: Annotated[str, Option(help="Clicked item ids, oldest first, separated by commas.")] = "",
+    user: Annotated[str | None, Option(help="The user's id.")] = None,
+    k: flag.K = None,
+    seen: Annotated[bool, Option("--include-seen", help="Allow items of the history.")] = False,
+    row: flag.Row = None,
+    checkpoint: flag.Checkpoint = "latest",
+    plugin: flag.Plugin = None,
+    json: flag.Json = False,
+) -> None:
+    """Recommend items for a history."""
+    import csv
+
+    from jaxrec.cli import output
+
+    clicked = [item for item in next(csv.reader([history], skipinitialspace=True)) if item]
+    output.recommended(jaxrec.load(run).policy(row, checkpoint).recommend(clicked, user, k, not seen), json)
+
+
+@app.command()
+def export(
+    run: flag.RunPath,
+    out: Annotated[Path, Option(help="A new folder.")],
+    k: flag.K = None,
+    row: flag.Row = None,
+    checkpoint: flag.Checkpoint = "latest",
+    plugin: flag.Plugin = None,
+    json: flag.Json = False,
+) -> None:
+    """Export a policy, so that it runs with JAX alone."""
+    from jaxrec.cli import output
+
+    jaxrec.load(run).policy(row, checkpoint).export(out, k)
+    output.wrote(out, json)
+
+
+@app.command()
+def simulate(
+    out: Annotated[Path, Option(help="A .csv or .parquet file.")],
+    env: flag.Env = "demo",
+    users: Annotated[int, Option(help="Users to simulate, one session each.")] = 1000,
+    policy: Annotated[
+        str, Option(help="random, popular, constant, oracle, last-viewed, or a run.")
+    ] = "random",
+    seed: Annotated[int, Option(help="Seed of the users and their responses.")] = 0,
+    settings: flag.Set = None,
+    plugin: flag.Plugin = None,
+    json: flag.Json = False,
+) -> None:
+    """Write a log of simulated users under a policy."""
+    from jaxrec.cli import output
+
+    jaxrec.simulate(env or "demo", users, out, policy=policy, seed=seed, settings=values(settings))
+    output.wrote(out, json)
+
+
+@app.command()
+def report(
+    runs: Annotated[list[Path], Argument(metavar="RUN...", help="Run folders.")],
+    out: Annotated[Path, Option(help="An .html file; or .md, .csv or .tex for the table alone.")],
+    json: flag.Json = False,
+) -> None:
+    """Compare runs in one self-contained page."""
+    from jaxrec.cli import output
+
+    jaxrec.report(runs, out)
+    output.wrote(out, json)
+
+
+@app.command()
+def bench(
+    suite: Annotated[str, Argument(help="paper, learners, scaling, accelerator, verbs, or all.")] = "paper",
+    env: Annotated[str | None, Option(help="Default: a generated simulator of MovieLens-1M's size.")] = None,
+    agent: flag.AgentName = None,
+    td: flag.Td = None,
+    seeds: Annotated[int | None, Option(help="Seeds, in place of the suite's.")] = None,
+    sessions: flag.Sessions = None,
+    batch: flag.Batch = None,
+    iterations: Annotated[int | None, Option(help="Iterations to time (default: a second's worth).")] = None,
+    settings: flag.Set = None,
+    plugin: flag.Plugin = None,
+    json: flag.Json = False,
+) -> None:
+    """Time training and the other verbs on this machine."""
+    from jaxrec.bench import run_suite
+    from jaxrec.cli import output
+
+    flags = {"agent": agent, "td": td, "seeds": seeds, "sessions": sessions, "batch": batch}
+    given = values(settings) | {key: value for key, value in flags.items() if value is not None}
+    output.benchmarked(run_suite(suite, env, given, iterations), json)
+
+
+@app.command("settings")
+def list_settings(plugin: flag.Plugin = None) -> None:
+    """List every learner and setting, in Markdown."""
+    from jaxrec.cli.reference import settings_page
+
+    print(settings_page(), end="")

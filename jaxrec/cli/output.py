@@ -1,0 +1,103 @@
+"""What the commands print: tables for people, or one JSON object."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from jaxrec.envs.slate.simulator import Simulator
+from jaxrec.evaluation.references import REFERENCES
+from jaxrec.evaluation.sessions import FIGURES
+from jaxrec.run import Run
+from jaxrec.training.devices import is_leader
+
+
+def fitted(simulator: Simulator, out: Path, as_json: bool) -> None:
+    report = simulator.report
+    if as_json:
+        return print(json.dumps(report | {"out": str(out)}))
+    print(f"{report['users']:,} users, {report['items']:,} items, {report['interactions']:,} interactions")
+    for line in [
+        *(f"Dropped {rows:,} rows: {reason}" for reason, rows in report["dropped"].items()),
+        *report["notes"],
+    ]:
+        print(line)
+    print("\nOn held-out rows (the baseline adds the item's and the user's rate):")
+    _table(simulator.scores())
+    return print(f"\nSaved {out}. Next: jaxrec train --env {out}")
+
+
+def trained(run: Run, as_json: bool) -> None:
+    if not is_leader():
+        return
+    timing = run.timing
+    evaluated(run.results, run.swept, as_json, timing | {"out": str(run.path)})
+    if not as_json:
+        print(
+            f"\n{timing.get('ms_per_iteration', float('nan')):.2f} ms an iteration for all {len(run.results)} runs. Saved {run.path}."
+        )
+
+
+def evaluated(
+    results: pd.DataFrame, swept: list[str], as_json: bool, more: dict[str, Any] | None = None
+) -> None:
+    """`results` has a row for each run, or for each run and checkpoint."""
+    latest = results.groupby("run").tail(1)
+    if as_json:
+        records, first = _records(latest), _records(latest[:1])[0]
+        content = {name: [row[name] for row in records] for name in ("seed", *FIGURES, "status", "failed_at")}
+        content["references"] = {name: first[name] for name in REFERENCES}
+        content["reference_ctr"] = {name: first[f"{name}_ctr"] for name in REFERENCES}
+        return print(
+            json.dumps(
+                content
+                | {"iteration": int(latest["iteration"].max()), "runs": _records(results)}
+                | (more or {})
+            )
+        )
+
+    keys = [*(swept or ["agent"]), "iteration"]
+    if len(results) == len(latest) and not swept:
+        _table(results[["seed", "status", "iteration", *FIGURES]])
+        print()
+    from jaxrec.evaluation.statistics import summarise
+
+    # A snapshot of a run that is still training is as good a measurement as any.
+    summary = summarise(
+        results.assign(status=results["status"].mask(results["reward"].notna(), "finished")), keys
+    )
+    print("Greedy session reward over seeds, beside the reference policies:")
+    return _table(summary.drop(columns="unfinished").rename(columns={"mean": "reward"}))
+
+
+def recommended(slate: pd.DataFrame, as_json: bool) -> None:
+    if as_json:
+        return print(json.dumps({f"{name}s": slate[name].tolist() for name in ("item", "score", "title")}))
+    return _table(slate if slate["title"].any() else slate.drop(columns="title"))
+
+
+def benchmarked(tables: dict[str, pd.DataFrame], as_json: bool) -> None:
+    if as_json:
+        return print(json.dumps({name: _records(table) for name, table in tables.items()}))
+    for name, table in tables.items():
+        print(f"\n{name}")
+        _table(table)
+    return None
+
+
+def wrote(out: Path, as_json: bool) -> None:
+    print(json.dumps({"out": str(out)}) if as_json else f"Wrote {out}.")
+
+
+def _table(table: pd.DataFrame) -> None:
+    print(
+        table.to_string(
+            index=False, na_rep="-", float_format=lambda x: f"{x:,.0f}" if abs(x) >= 1000 else f"{x:.4g}"
+        )
+    )
+
+
+def _records(table: pd.DataFrame) -> list[dict[str, Any]]:
+    """JSON has no NaN, so a missing figure becomes null."""
+    return table.astype(object).where(table.notna(), None).to_dict("records")

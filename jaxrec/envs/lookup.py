@@ -1,0 +1,70 @@
+"""Finds the environment that a user names."""
+
+import hashlib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock
+
+import jaxrec.envs.recogym  # noqa: F401  (registers its name)
+from jaxrec import __version__
+from jaxrec.config import section
+from jaxrec.envs.protocol import ENVIRONMENTS, Environment
+from jaxrec.envs.slate.response import ModelSettings
+from jaxrec.envs.slate.simulator import DESCRIPTION, Simulator
+from jaxrec.envs.source import Generated, Source
+from jaxrec.errors import UserError, unknown
+from jaxrec.files import cache_folder
+from jaxrec.settings import Settings
+
+EnvLike = str | Path | Simulator | type[Environment]
+
+
+def find(env: EnvLike) -> Source:
+    """`demo`, a registered name such as `recogym`, a simulator or its folder, or an environment class."""
+    if isinstance(env, Simulator):
+        return env
+    if isinstance(env, type):
+        return Generated(env)
+    if env == "demo":
+        return demo()
+    if env in ENVIRONMENTS:
+        return Generated(ENVIRONMENTS[str(env)])
+    if not isinstance(env, str | Path) or not Path(env).exists():
+        raise UserError(
+            f"There is no environment {str(env)!r}. Name a simulator's folder, or one of: demo, {', '.join(ENVIRONMENTS)}."
+        )
+    return Simulator.open(Path(env))
+
+
+def stored(folder: Path, name: str) -> Source:
+    """The environment that `Source.store` wrote to `folder`."""
+    if (folder / DESCRIPTION).exists() or (folder / "tables.npz").exists():
+        return Simulator.open(folder)
+    if name not in ENVIRONMENTS:
+        raise UserError(
+            f"This run needs the environment {name!r}. Import its module first, or pass --plugin."
+        )
+    return Generated(ENVIRONMENTS[name], folder)
+
+
+def env_settings(source: Source, values: Mapping[str, Any]) -> Settings:
+    """Checks dotted `values` where only `env.*` keys belong."""
+    known = source.settings_type().flat("env")
+    for key in values.keys() - known.keys():
+        raise unknown("setting", key, known)
+    return source.settings_type.build(section(values, "env"), "env")
+
+
+def demo() -> Simulator:
+    """The simulator of the generated log, fitted on first use and then cached."""
+    recipe = hashlib.sha256(repr((__version__, ModelSettings())).encode()).hexdigest()[:12]
+    folder = cache_folder() / f"demo-{recipe}"
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with FileLock(folder.with_suffix(".lock")):
+        if not folder.exists():
+            from jaxrec.api import fit
+
+            fit("demo", folder)
+    return Simulator.open(folder)

@@ -1,0 +1,28 @@
+"""Boredom: a cost of today's clicks that falls due later, so that planning pays.
+
+A click wears down the appetite for similar items until newer clicks push it out of the history.
+Wear depends on the history and the catalogue's features alone, so an agent can infer it.
+"""
+
+import jax.numpy as jnp
+from jax import Array
+
+from jaxrec.networks.layers import rows
+
+# Monotony dulls the appetite for everything. Without this term a myopic policy is nearly optimal:
+# it sees the wear on each kind, and moves on by itself.
+SPILL = 4.0
+
+
+def wear(features: Array, history: Array, slate: Array | None = None) -> Array:
+    """What one unit of boredom takes off the logits [B, K] of `slate`, or [B, N] of every item."""
+    recent = (_unit(rows(features, history)) * (history >= 0)[..., None]).mean(1)  # [B, F]
+    if slate is None:
+        likeness = recent @ _unit(features).T
+    else:
+        likeness = jnp.einsum("bf,bkf->bk", recent, _unit(rows(features, slate)))
+    return jnp.maximum(likeness, 0) + SPILL * (recent**2).sum(-1, keepdims=True)
+
+
+def _unit(vectors: Array) -> Array:
+    return vectors / jnp.sqrt((vectors**2).sum(-1, keepdims=True) + 1e-12)

@@ -1,0 +1,100 @@
+"""Evaluates the policies stored in a run folder, all of a wave's in one batch."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import jax
+import numpy as np
+import pandas as pd
+
+from jaxrec.envs.protocol import Environment
+from jaxrec.envs.source import Source
+from jaxrec.errors import UserError
+from jaxrec.evaluation.references import reference_figures
+from jaxrec.evaluation.sessions import FIGURES, REPORTED, SELECTION, session_key
+from jaxrec.training.fleet import Fleet
+from jaxrec.training.folder import RunFolder, Wave
+from jaxrec.training.plan import Point
+
+Checkpoint = int | str
+
+
+def evaluate_snapshots(
+    folder: RunFolder, checkpoint: Checkpoint, other: Source | None, changes: Mapping[str, Any]
+) -> pd.DataFrame:
+    """A row for each run and snapshot, with the columns of `results`.
+
+    `other` and `changes` (`env.*` and `run.eval_sessions`) say where to evaluate, if not where it trained.
+    """
+    for key in changes:
+        if not key.startswith("env.") and key != "run.eval_sessions":
+            raise UserError(f"Evaluation can change env.* settings and run.eval_sessions, but not {key}.")
+    source, points = other or folder.source, {}
+    for trained in folder.plan.points:
+        folder.source.require_same_items(trained.env, source, trained.env)
+        points[trained] = Point.build(trained.flat() | dict(changes), source)
+        folder.source.require_same_items(trained.env, source, points[trained].env)
+
+    def play(wave: Wave, iterations: list[int], stream: int) -> pd.DataFrame:
+        pairs = [(run, iteration) for iteration in iterations for run in wave.runs]
+        mine = [points[folder.plan.point(run)] for run, _ in pairs]
+        fleet = Fleet(_with_features(source.env(mine[0].env), folder, wave), mine, [0] * len(pairs))
+        policies = jax.tree.map(lambda *x: np.concatenate(x), *[folder.policies(wave, i) for i in iterations])
+        found = fleet.evaluate(fleet.spread(policies), mine[0].run.eval_sessions, stream)
+        return pd.DataFrame(pairs, columns=["run", "iteration"]).join(pd.DataFrame(found))
+
+    results, wanted = folder.read("results"), chosen_snapshots(folder, checkpoint)
+    if checkpoint == "best":
+        trials = _marked(
+            pd.concat([play(wave, iterations, SELECTION) for wave, iterations in wanted.items()]), results
+        )
+        setting = trials["run"] // folder.plan.settings.seeds
+        means = trials["reward"].groupby([setting, trials["iteration"]]).transform("mean")
+        best = trials.loc[means.groupby(trials["run"]).idxmax(), ["run", "iteration"]]
+        wanted = {wave: sorted(set(best["iteration"][best["run"].isin(wave.runs)])) for wave in wanted}
+    table = _marked(
+        pd.concat([play(wave, iterations, REPORTED) for wave, iterations in wanted.items()]), results
+    )
+    if checkpoint == "best":
+        table = table.merge(best)
+
+    settings = [points[folder.plan.point(run)] for run in table["run"]]
+    sessions = settings[0].run.eval_sessions
+    references = {
+        env: reference_figures(source.env(env), session_key(REPORTED), sessions)
+        for env in {p.env for p in settings}
+    }
+    table = table.assign(**pd.DataFrame([references[point.env] for point in settings]))
+    return table[results.columns].sort_values(["run", "iteration"], ignore_index=True)
+
+
+def chosen_snapshots(folder: RunFolder, checkpoint: Checkpoint) -> dict[Wave, list[int]]:
+    """The iterations that `checkpoint` may mean, for each wave that has any."""
+    stored = {wave: iterations for wave in folder.waves if (iterations := wave.snapshots())}
+    if not stored:
+        raise UserError(f"{folder.path} has no snapshot yet.")
+    if checkpoint in ("best", "all"):
+        return stored
+    if checkpoint == "latest":
+        return {wave: iterations[-1:] for wave, iterations in stored.items()}
+    found = {
+        wave: [i] for wave, iterations in stored.items() for i in iterations if str(i) == str(checkpoint)
+    }
+    if not found:
+        there = ", ".join(map(str, next(iter(stored.values()))))
+        raise UserError(
+            f"There is no checkpoint {checkpoint!r}. Choose latest, best, all, or one of: {there}."
+        )
+    return found
+
+
+def _with_features(env: Environment, folder: RunFolder, wave: Wave) -> Environment:
+    """A policy keeps reading the features that it was trained on, wherever it is evaluated."""
+    return env.replace(catalogue=folder.source.env(folder.plan.point(wave.runs[0]).env).catalogue)
+
+
+def _marked(found: pd.DataFrame, results: pd.DataFrame) -> pd.DataFrame:
+    """Adds each run's identity and status, and blanks the figures of a run after it failed."""
+    table = found.merge(results.drop(columns=["iteration", *FIGURES]), on="run")
+    table.loc[table["iteration"] >= table["failed_at"], list(FIGURES)] = np.nan
+    return table

@@ -1,0 +1,165 @@
+"""A trained policy that speaks the user's own ids."""
+
+import functools
+import json
+import warnings
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pandas as pd
+from jax import Array
+
+from jaxrec.agents import Agent
+from jaxrec.envs.protocol import PADDING, Catalogue, Observation
+from jaxrec.envs.source import Names
+from jaxrec.errors import UserError
+from jaxrec.files import require_new, staged
+from jaxrec.networks.heads import direction
+from jaxrec.networks.layers import rows
+from jaxrec.topk import best_allowed
+
+STRANGER = -1
+BLOCK = 1024  # users in one call, so that batches of any size share a program
+
+
+class OpenCatalogue(Catalogue):
+    """Also has a profile for a stranger: the average user's metadata, with the taste that the history shows."""
+
+    average: Array  # [G]
+
+    def profiles(self, observation: Observation) -> Array:
+        known, history, metadata = (
+            super().profiles(observation),
+            observation.history,
+            len(self.average) - self.items.shape[1],
+        )
+        if metadata < 0:  # users are anonymous, so their profiles hold no taste
+            return known
+        liked = (rows(self.items, history) * (history >= 0)[..., None]).sum(1)
+        taste = jnp.where(history[:, -1:] >= 0, direction(liked), self.average[metadata:])
+        guess = jnp.concatenate(
+            [jnp.broadcast_to(self.average[:metadata], (taste.shape[0], metadata)), taste], 1
+        )
+        return jnp.where(observation.user[:, None] == STRANGER, guess, known)
+
+
+class Policy:
+    def __init__(self, agent: Agent, weights: Any, catalogue: Catalogue, names: Names) -> None:
+        opened = OpenCatalogue(**vars(catalogue), average=catalogue.users.mean(0))
+        self.agent, self.weights, self.catalogue = jax.device_put((agent, weights, opened))
+        self.names = names
+        self._items, self._titles = np.array(names.items, object), np.array(names.titles, object)
+        self._item_numbers, self._user_numbers = (
+            {id: n for n, id in enumerate(ids)} for ids in (names.items, names.users)
+        )
+
+    def recommend(
+        self, history: Iterable = (), user: Any = None, k: int | None = None, exclude_seen: bool = True
+    ) -> pd.DataFrame:
+        """The best `k` items (default: a slate) after `history`, the clicked ids, oldest first.
+
+        For a batch, pass a list of histories and a list of users; the result then has a `row` column.
+        A score only ranks items for one user; it is no probability.
+        """
+        k = self._checked(k)
+        if isinstance(history, str):
+            raise UserError("history must be a list of item ids, not one text.")
+        given = list(history)
+        batched = bool(given) and pd.api.types.is_list_like(given[0])
+        histories = given if batched else [given]
+        users = list(user) if pd.api.types.is_list_like(user) else [user] * len(histories)
+        if len(users) != len(histories):
+            raise UserError(f"There are {len(histories)} histories but {len(users)} users.")
+
+        numbers, clicked = self._number_users(users), self._number_items(histories)
+        blocks = [
+            self._block(numbers[i : i + BLOCK], clicked[i : i + BLOCK], k, exclude_seen)
+            for i in range(0, len(users), BLOCK)
+        ]
+        items, scores = (np.concatenate(part)[: len(users)] for part in zip(*blocks, strict=True))
+        row, rank = np.nonzero(scores != -np.inf)  # fewer than k if nearly everything has been seen
+        chosen = items[row, rank]
+        columns = {
+            "rank": rank + 1,
+            "item": self._items[chosen],
+            "title": self._titles[chosen],
+            "score": scores[row, rank],
+        }
+        return pd.DataFrame({"row": row} | columns if batched else columns)
+
+    def export(self, folder: str | Path, k: int | None = None) -> None:
+        """Writes `policy.jaxexport`, which needs only JAX, and `ids.json`. docs/policies.md shows the call."""
+        folder, count = Path(folder), self._checked(k)
+        require_new(folder, "Choose another folder, or delete it first.")
+
+        def slates(user: Array, history: Array, banned: Array) -> tuple[Array, Array]:
+            return best_allowed(
+                self.agent.scores(self.weights, self.catalogue, Observation(user, history)), count, banned
+            )
+
+        batch, bans = jax.export.symbolic_shape("batch, bans")
+        shapes = (batch,), (batch, self.catalogue.history_length), (batch, bans)
+        program = jax.export.export(jax.jit(slates), platforms=("cpu", "cuda", "tpu"))
+        exported = program(*(jax.ShapeDtypeStruct(shape, jnp.int32) for shape in shapes))
+        with staged(folder.resolve()) as draft:
+            draft.mkdir()
+            (draft / "policy.jaxexport").write_bytes(exported.serialize())
+            (draft / "ids.json").write_text(
+                json.dumps(self.names._asdict() | {"history": self.catalogue.history_length})
+            )
+
+    def _checked(self, k: int | None) -> int:
+        if k is not None and not (isinstance(k, int | np.integer) and k >= 1):
+            raise UserError(f"k must be a whole number of at least 1, not {k!r}.")
+        return min(k or self.catalogue.slate_size, len(self._items))
+
+    def _number_users(self, users: Sequence) -> list[int]:
+        numbers = [
+            STRANGER if user is None else self._user_numbers.get(str(user), STRANGER) for user in users
+        ]
+        strangers = [
+            user
+            for user, number in zip(users, numbers, strict=True)
+            if number == STRANGER and user is not None
+        ]
+        _notice("Unknown users, served from their history alone", strangers)
+        return numbers
+
+    def _number_items(self, histories: Sequence[Iterable]) -> list[list[int]]:
+        known, texts = self._item_numbers, [list(map(str, history)) for history in histories]
+        clicked = [[known[item] for item in history if item in known] for history in texts]
+        if sum(map(len, clicked)) < sum(map(len, texts)):
+            _notice(
+                "Skipped unknown items", [item for history in texts for item in history if item not in known]
+            )
+        return clicked
+
+    def _block(self, users: list[int], clicked: list[list[int]], k: int, exclude_seen: bool) -> Any:
+        # Padding both sizes to powers of two keeps the number of compiled shapes small.
+        length = self.catalogue.history_length
+        size, width = (1 << (n - 1).bit_length() for n in (len(users), max(length, *map(len, clicked))))
+        seen = np.full((size, width), PADDING, np.int32)
+        for row, items in zip(seen, clicked, strict=False):
+            row[width - len(items) :] = items
+        observation = Observation(np.resize(np.array(users, np.int32), size), seen[:, -length:])  # type: ignore[arg-type]
+        return _recommend(
+            self.agent, self.weights, self.catalogue, observation, seen if exclude_seen else None, k
+        )
+
+
+@functools.partial(jax.jit, static_argnames="k")
+def _recommend(
+    agent: Agent, weights: Any, catalogue: Catalogue, observation: Observation, banned: Array | None, k: int
+) -> Any:
+    return agent.recommend(weights, catalogue, observation, k, banned)
+
+
+def _notice(what: str, ids: list) -> None:
+    if ids:
+        distinct = list(dict.fromkeys(map(str, ids)))
+        more = f" and {len(distinct) - 5} more" * (len(distinct) > 5)
+        warnings.warn(f"{what}: {', '.join(distinct[:5])}{more}.", stacklevel=4)

@@ -1,0 +1,90 @@
+"""Full states of a wave, in Orbax folders named by iteration. Arrays are whole, so any device count loads them."""
+
+import logging
+import zlib
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+
+from jaxrec.errors import UserError
+from jaxrec.files import remove
+from jaxrec.storage import FORMAT, check_format, fill, named_leaves
+from jaxrec.training.devices import is_leader
+
+logging.getLogger("absl").setLevel(
+    logging.CRITICAL
+)  # Orbax logs a traceback for each error that it also raises
+
+
+def saved(folder: Path) -> list[int]:
+    """The iterations with a complete checkpoint. Orbax renames a folder into place once it is whole."""
+    return sorted(int(path.name) for path in folder.glob("*") if path.name.isdecimal())
+
+
+def save(folder: Path, iteration: int, state: Any, keep: int) -> None:
+    """Every process must call this. Older checkpoints go only once the new one is whole; `keep` remain."""
+    from orbax.checkpoint import v1 as orbax
+
+    arrays = {name: x for name, x in named_leaves(state).items() if x.size}  # Orbax refuses empty arrays
+    about: Any = {"format": FORMAT, "checksum": _checksum(arrays)}
+    plain = orbax.options.ArrayOptions(saving=orbax.options.ArrayOptions.Saving(use_compression=False))
+    try:
+        if iteration not in saved(folder):
+            with orbax.Context(array_options=plain):
+                orbax.save(_path(folder, iteration), arrays, custom_metadata=about)
+    except Exception as error:  # a full disk surfaces as any of several types, from three libraries
+        _prune(folder, None)
+        reason = (
+            str(error).split("[")[0] if "No space left" not in str(error) else "no space is left on the disk"
+        )
+        raise UserError(
+            f"Cannot write a checkpoint in {folder}: {reason}. Earlier ones are intact, so you can resume."
+        ) from error
+    _prune(folder, keep)
+
+
+def load(folder: Path, iteration: int, like: Any, runs: int) -> Any:
+    """`like` is one run's state, as shapes."""
+    from orbax.checkpoint import v1 as orbax
+
+    path = _path(folder, iteration)
+    damaged = (
+        f"The checkpoint {path} is damaged. Delete that folder, and resuming starts from the one before."
+    )
+    try:
+        about: Any = orbax.metadata(path).custom_metadata
+        version, checksum, arrays = about["format"], about["checksum"], dict(orbax.load(path))
+    except Exception as error:
+        raise UserError(damaged) from error
+    check_format(version, path)
+    if _checksum(arrays) != checksum:
+        raise UserError(damaged)
+    empty = {
+        name: np.zeros((runs, *x.shape), x.dtype) for name, x in named_leaves(like).items() if not x.size
+    }
+    return fill(like, empty | jax.device_get(arrays), path, (runs,))
+
+
+def _path(folder: Path, iteration: int) -> Path:
+    return folder.resolve() / f"{iteration:09d}"
+
+
+def _prune(folder: Path, keep: int | None) -> None:
+    """Removes unfinished saves, and all but the last `keep` checkpoints."""
+    if is_leader():
+        for iteration in saved(folder)[:-keep] if keep else []:
+            _path(folder, iteration).rename(
+                folder / f"old-{iteration}"
+            )  # never leave half of one under its name
+        for path in folder.glob("*"):
+            if not path.name.isdecimal():
+                remove(path)
+
+
+def _checksum(arrays: dict[str, Any]) -> int:
+    total = 0
+    for name in sorted(arrays):
+        total = zlib.crc32(np.ascontiguousarray(arrays[name]).data, total)
+    return total

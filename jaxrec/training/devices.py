@@ -1,0 +1,71 @@
+"""Starting JAX: a device for each CPU core, the compilation cache, and processes on other machines."""
+
+import contextlib
+import os
+from typing import Any
+
+import jax
+import numpy as np
+import psutil
+from jax.experimental import multihost_utils
+
+from jaxrec.errors import UserError
+from jaxrec.files import cache_folder
+
+
+def prepare() -> None:
+    """Applies jaxrec's defaults wherever the user has made no choice. Safe to call again."""
+    chosen = jax.config.values["jax_num_cpu_devices"] > 0 or "device_count" in os.environ.get("XLA_FLAGS", "")
+    if not chosen:
+        cores = (
+            len(psutil.Process().cpu_affinity())
+            if hasattr(psutil.Process, "cpu_affinity")
+            else os.cpu_count()
+        )
+        with contextlib.suppress(RuntimeError):  # JAX has started, as in a notebook: use its devices
+            jax.config.update("jax_num_cpu_devices", cores)
+    if jax.config.values["jax_compilation_cache_dir"] is None:
+        jax.config.update("jax_compilation_cache_dir", str(cache_folder() / "programs"))
+        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
+
+
+def connect(
+    coordinator: str | None = None, processes: int | None = None, process_id: int | None = None
+) -> None:
+    """Joins this process to others that run the same command on a shared folder. Call it before any other verb.
+
+    Process 0 listens on `coordinator` (HOST:PORT) only. With no arguments, Slurm or a TPU pod is detected.
+    """
+    given = [value is not None for value in (coordinator, processes, process_id)]
+    if any(given) and not (all(given) and 0 <= (process_id or 0) < (processes or 0)):
+        raise UserError("Give a coordinator, the number of processes and a process id below that number.")
+    prepare()
+    try:
+        jax.distributed.initialize(
+            coordinator,
+            processes,
+            process_id,
+            cluster_detection_method="deactivate" if coordinator else None,
+            coordinator_bind_address=coordinator,
+        )
+    except (ValueError, RuntimeError) as error:
+        raise UserError(f"Cannot join the cluster: {error}") from error
+
+
+def is_leader() -> bool:
+    """Only one process writes files and prints."""
+    return jax.process_index() == 0
+
+
+def to_host(tree: Any) -> Any:
+    """Whole NumPy copies of arrays that may be spread over processes."""
+    if jax.process_count() == 1:
+        return jax.device_get(tree)
+    return multihost_utils.process_allgather(tree, tiled=True)
+
+
+def agree(*numbers: int) -> list[int]:
+    """The largest of each number over all processes, so that they act alike. Also waits for them all."""
+    if jax.process_count() == 1:
+        return list(numbers)
+    return np.asarray(multihost_utils.process_allgather(np.array(numbers, np.int32))).max(0).tolist()

@@ -1,0 +1,149 @@
+"""Runs of one program, spread over every device."""
+
+import functools
+import time
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+from jax import Array
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
+
+from jaxrec.envs.protocol import Environment
+from jaxrec.evaluation.sessions import Outcomes, figures, greedy, play, session_key
+from jaxrec.training.devices import to_host
+from jaxrec.training.loop import Loop, TrainState
+from jaxrec.training.plan import Point
+
+Spread = list[Any]  # a pytree for each batch, with a leading axis of runs that is split over the devices
+SHARED, SPLIT = PartitionSpec(), PartitionSpec("runs")
+
+
+class Own(NamedTuple):
+    """What differs between the runs of a fleet."""
+
+    agent: Any
+    env_settings: Any
+    seed: Array
+
+    def loop(self, shared: Loop) -> Loop:
+        return shared.replace(agent=self.agent, env=shared.env.replace(settings=self.env_settings))
+
+
+class Fleet:
+    """An accelerator vmaps all its runs. A CPU core takes them in turn, which keeps each in its cache."""
+
+    def __init__(self, env: Environment, points: Sequence[Point], seeds: Sequence[int]) -> None:
+        devices = jax.devices() if jax.process_count() > 1 else jax.devices()[: len(seeds)]
+        self.mesh = Mesh(np.array(devices), ("runs",))
+        self.count, self.settings = len(seeds), points[0].run
+        self.batch_size = len(devices) * lanes(self.count, len(devices))
+        self.shared = self._put(
+            Loop(env.replace(settings=None), None, self.settings.sessions, self.settings.batch), SHARED
+        )  # type: ignore[arg-type]
+        floats = jax.tree.map(lambda *x: np.array(x, np.float32), *[(p.agent, p.env) for p in points])
+        self.own = self.spread(Own(*floats, np.array(seeds, np.int32)))
+        self.compiled: dict[Callable, Any] = {}
+        self.seconds = {"trace": 0.0, "compile": 0.0}
+
+    def init(self) -> Spread:
+        return self._call(_init, [None] * len(self.own))
+
+    def advance(self, states: Spread, start: int, stop: int) -> Spread:
+        """Consumes `states`."""
+        return jax.block_until_ready(self._call(_advance, states, start, stop, self.settings.log_every))
+
+    def policies(self, states: Spread) -> Spread:
+        return self._call(_policy, states)
+
+    def evaluate(
+        self, policies: Spread, sessions: int, stream: int, per_seed: bool = False
+    ) -> list[dict[str, float]]:
+        """Greedy figures for each run, on the sessions of `stream`, or on sessions of its own seed."""
+        outcomes = self.gather(
+            self._call(_player(self.settings.eval_sessions), policies, sessions, stream, per_seed)
+        )
+        return [figures(Outcomes(*(x[run] for x in outcomes))) for run in range(self.count)]
+
+    def spread(self, tree: Any) -> Spread:
+        """Deals out host arrays with a leading axis of runs. The last run fills any spare places."""
+        places = np.arange(-(-self.count // self.batch_size) * self.batch_size).clip(max=self.count - 1)
+        return [
+            self._put(jax.tree.map(lambda x, runs=runs: x[runs], tree), SPLIT)
+            for runs in places.reshape(-1, self.batch_size)
+        ]
+
+    def gather(self, batches: Spread) -> Any:
+        """The reverse of `spread`."""
+        return jax.tree.map(
+            lambda *parts: np.concatenate([to_host(x) for x in parts])[: self.count], *batches
+        )
+
+    def _put(self, tree: Any, spec: PartitionSpec) -> Any:
+        sharding = NamedSharding(self.mesh, spec)
+        return jax.tree.map(
+            lambda x: jax.make_array_from_callback(x.shape, sharding, np.asarray(x).__getitem__), tree
+        )
+
+    def _call(self, function: Callable, batches: Spread, *numbers: int) -> Spread:
+        scalars = np.array(numbers, np.int32)
+        if function not in self.compiled:
+            started = time.perf_counter()
+            lowered = _program(function, self.mesh).lower(self.shared, self.own[0], batches[0], scalars)
+            traced = time.perf_counter()
+            self.compiled[function] = lowered.compile()
+            self.seconds["trace"] += traced - started
+            self.seconds["compile"] += time.perf_counter() - traced
+        run = self.compiled[function]
+        return [run(self.shared, own, batch, scalars) for own, batch in zip(self.own, batches, strict=True)]
+
+
+def lanes(runs: int, devices: int) -> int:
+    """The runs that a device steps at once."""
+    return 1 if jax.default_backend() == "cpu" else -(-runs // devices)
+
+
+@functools.cache
+def _program(function: Callable, mesh: Mesh) -> Any:
+    """`function` of one run, as a program over a batch. Runs never talk, so no device waits for another."""
+
+    def on_device(shared: Loop, own: Own, batch: Any, numbers: Array) -> Any:
+        def one(own: Own, value: Any) -> Any:
+            return function(own.loop(shared), own.seed, value, *numbers)
+
+        if len(own.seed) > 1:
+            return jax.vmap(one)(own, batch)
+        return jax.tree.map(lambda x: x[None], one(*jax.tree.map(lambda x: x[0], (own, batch))))
+
+    specs = SHARED, SPLIT, SPLIT, SHARED
+    sharded = jax.shard_map(on_device, mesh=mesh, in_specs=specs, out_specs=SPLIT, check_vma=False)
+    return jax.jit(sharded, donate_argnums=2 if function is _advance else ())
+
+
+def _init(loop: Loop, seed: Array, _: None) -> TrainState:
+    return loop.init(seed)
+
+
+def _advance(loop: Loop, _: Array, state: TrainState, start: Array, stop: Array, window: Array) -> TrainState:
+    return loop.advance(state, start, stop, window)
+
+
+def _policy(loop: Loop, _: Array, state: TrainState) -> Any:
+    return loop.agent.policy(state.learner)
+
+
+@functools.cache
+def _player(most: int) -> Callable:
+    def evaluate(
+        loop: Loop, seed: Array, policy: Any, sessions: Array, stream: Array, per_seed: Array
+    ) -> Outcomes:
+        return play(
+            loop.env,
+            greedy(loop.env, loop.agent, policy),
+            session_key(stream, seed * per_seed),
+            most,
+            sessions,
+        )
+
+    return evaluate

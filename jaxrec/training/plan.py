@@ -1,0 +1,173 @@
+"""Turns settings, grids and random searches into the list of runs to make."""
+
+import dataclasses
+import itertools
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from jaxrec.agents import AGENTS, Agent
+from jaxrec.config import section
+from jaxrec.envs.source import Source
+from jaxrec.errors import MeaninglessError, UserError, unknown
+from jaxrec.settings import Settings
+from jaxrec.training.loop import Loop
+from jaxrec.training.settings import SWEEPABLE, RunSettings
+
+MOST_RUNS = 100_000
+
+
+class Point(NamedTuple):
+    """One combination of settings. It is run once for each seed."""
+
+    agent: Agent
+    env: Settings
+    run: RunSettings
+
+    @classmethod
+    def build(cls, values: Mapping[str, Any], source: Source) -> Self:
+        return cls(
+            agent_type(values["agent"]).build(section(values, "agent"), "agent"),
+            source.settings_type.build(section(values, "env"), "env"),
+            RunSettings.build(section(values, "run"), "run"),
+        )
+
+    def flat(self) -> dict[str, Any]:
+        return (
+            {"agent": self.agent.name}
+            | self.agent.flat("agent")
+            | self.env.flat("env")
+            | self.run.flat("run")
+        )
+
+    def program(self) -> tuple:
+        """Equal for points that one compiled program can run together."""
+        return self.agent.name, self.agent.signature(), self.env.signature(), self.run
+
+    def loop(self, source: Source) -> Loop:
+        return Loop(source.env(self.env), self.agent, self.run.sessions, self.run.batch)
+
+
+@dataclasses.dataclass(frozen=True)
+class Plan:
+    """Run r is seed number `r % seeds` of point `r // seeds`. Points of one program are adjacent."""
+
+    points: list[Point]
+    swept: list[str]
+
+    @property
+    def settings(self) -> RunSettings:
+        return self.points[0].run
+
+    def __len__(self) -> int:
+        return len(self.points) * self.settings.seeds
+
+    def point(self, run: int) -> Point:
+        return self.points[run // self.settings.seeds]
+
+    def seed(self, run: int) -> int:
+        return self.settings.first_seed + run % self.settings.seeds
+
+    def groups(self) -> Iterator[range]:
+        """The runs of each program."""
+        start = 0
+        for _, points in itertools.groupby(self.points, Point.program):
+            stop = start + len(list(points)) * self.settings.seeds
+            yield range(start, stop)
+            start = stop
+
+
+def agent_type(name: Any) -> type[Agent]:
+    if str(name) not in AGENTS:
+        raise UserError(
+            f"{unknown('agent', str(name), AGENTS)} For a learner of your own, import it or pass --plugin."
+        )
+    return AGENTS[name]
+
+
+def make_plan(
+    source: Source,
+    base: Mapping[str, Any],
+    grid: Mapping[str, Sequence],
+    ranges: Mapping[str, Any],
+    samples: int,
+) -> Plan:
+    """Every combination of `grid`, each with the same `samples` draws from `ranges`, over `base`."""
+    swept = [*grid, *ranges]
+    for key, values in grid.items():
+        if isinstance(values, str) or not hasattr(values, "__len__") or not len(values):
+            raise UserError(f"The grid for {key} must be a list of values, not {values!r}.")
+    for key in swept:
+        if key == "env" or (key.startswith("run.") and key not in SWEEPABLE) or swept.count(key) > 1:
+            raise UserError(
+                f"{key} cannot be swept: name each agent.* or env.* setting, agent, sessions or batch once."
+            )
+    _check_names([*base, *swept], source, [*grid.get("agent", []), *ranges.get("agent", []), base["agent"]])
+    seeds = RunSettings.build(section(base, "run"), "run").seeds
+    count = seeds * np.prod([float(len(values)) for values in grid.values()]) * (samples if ranges else 1)
+    if not 0 < count <= MOST_RUNS:
+        raise UserError(f"This sweep has {count:,.0f} runs; the limit is 1 to {MOST_RUNS:,}.")
+
+    combinations = [dict(zip(grid, values, strict=True)) for values in itertools.product(*grid.values())]
+    wanted = [{**base, **fixed, **drawn} for fixed in combinations for drawn in _draws(ranges, samples)]
+    points, notices = [], set()
+    for values in wanted:
+        try:
+            points.append(Point.build(_applicable(values, "agent" in swept, notices), source))
+        except MeaninglessError as error:
+            if "agent" not in swept or len(grid.get("agent.td", [])) < 2:
+                raise
+            notices.add(f"Skipped: {error}")
+    for notice in sorted(notices):
+        warnings.warn(notice, stacklevel=2)
+    programs: dict[tuple, list[Point]] = {}
+    for point in dict.fromkeys(points):
+        programs.setdefault(point.program(), []).append(point)
+    return Plan([point for group in programs.values() for point in group], swept)
+
+
+def _check_names(keys: list[str], source: Source, agents: list[str]) -> None:
+    known = {"agent", *RunSettings().flat("run"), *source.settings_type().flat("env")}
+    own = {f"agent.{name}" for agent in agents for name in agent_type(agent).kinds()}
+    others = {f"agent.{name}" for agent in AGENTS.values() for name in agent.kinds()}
+    for key in keys:
+        if key.startswith(("data.", "model.")):
+            raise UserError(f"{key} is a setting of `jaxrec fit`, not of training.")
+        if key not in known | others:
+            raise unknown("setting", key, known | own)
+
+
+def _applicable(values: dict[str, Any], mixed: bool, notices: set[str]) -> dict[str, Any]:
+    """Leaves out other learners' settings, so that one file or grid can serve several."""
+    name, foreign = (
+        values["agent"],
+        section(values, "agent").keys() - agent_type(values["agent"]).kinds().keys(),
+    )
+    for key in sorted(foreign):
+        if key in ("td", "quantiles") and values[f"agent.{key}"] and not mixed:
+            raise MeaninglessError(f"agent.{key} has no meaning for {name}, which learns no values by TD.")
+        notices.add(f"agent.{key} has no effect on {name}.")
+    return {key: value for key, value in values.items() if key.removeprefix("agent.") not in foreign}
+
+
+def _draws(ranges: Mapping[str, Any], samples: int) -> list[dict[str, Any]]:
+    random = np.random.default_rng(0)
+    return [
+        {key: _draw(random, key, spec) for key, spec in ranges.items()}
+        for _ in range(samples if ranges else 1)
+    ]
+
+
+def _draw(random: np.random.Generator, key: str, spec: Any) -> Any:
+    if isinstance(spec, list | tuple) and spec:
+        return spec[random.integers(len(spec))]
+    try:
+        *scale, low, high = str(spec).split(":")
+        ends = np.array([float(low), float(high)])
+        if ends[0] < ends[1] and (not scale or (scale == ["log"] and ends[0] > 0)):
+            return float(f"{np.exp(random.uniform(*np.log(ends))) if scale else random.uniform(*ends):.3g}")
+    except ValueError:
+        pass
+    raise UserError(f"The range of {key} must be LOW:HIGH, log:LOW:HIGH or a list of choices, not {spec!r}.")

@@ -1,0 +1,227 @@
+"""The host's loop: runs chunks, and between them logs, evaluates and saves."""
+
+import contextlib
+import signal
+import threading
+import time
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+
+from jaxrec.errors import Stopped
+from jaxrec.evaluation.references import reference_figures
+from jaxrec.evaluation.sessions import CURVE, REPORTED, session_key
+from jaxrec.files import remove
+from jaxrec.storage import write_arrays, write_json
+from jaxrec.training import checkpoints
+from jaxrec.training.devices import agree, is_leader
+from jaxrec.training.fleet import Fleet, Spread
+from jaxrec.training.folder import RunFolder, Wave
+from jaxrec.training.loop import HEALTHY, Loop, window_means
+from jaxrec.training.tables import Tables
+
+CHUNK_SECONDS = 2.0  # the longest that a progress bar or Ctrl-C waits
+SAVE_SECONDS = 180.0
+
+
+class Progress(NamedTuple):
+    """What a callback gets after each chunk."""
+
+    runs: range  # those being trained
+    iteration: int
+    done: float  # share of the whole sweep
+    steps_per_second: float  # sessions × runs
+    metrics: list[dict[str, Any]]  # new rows of the table
+    curves: list[dict[str, Any]]
+
+
+Callback = Callable[[Progress], None]
+
+
+def complete(folder: RunFolder, callbacks: Sequence[Callback] = ()) -> None:
+    """Trains whatever is left to train. The leader must hold the folder's lock."""
+    with _deferred_signals() as signals:
+        tables, plan = Tables(folder), folder.plan
+        waves = [wave for wave in folder.waves if not tables.closed(wave.runs, plan.settings.iterations)]
+        agree(0)  # every process has read the tables before the leader changes them
+        if waves:
+            found = {
+                env: reference_figures(
+                    folder.source.env(env), session_key(REPORTED), plan.settings.eval_sessions
+                )
+                for env in dict.fromkeys(point.env for point in plan.points)
+            }
+            tables.update(range(len(plan)), [found[plan.point(run).env] for run in range(len(plan))])
+        for wave in waves:
+            WaveRunner(folder, wave, tables, callbacks, signals).run()
+
+
+class WaveRunner:
+    def __init__(
+        self, folder: RunFolder, wave: Wave, tables: Tables, callbacks: Sequence[Callback], signals: list[int]
+    ) -> None:
+        self.folder, self.wave, self.tables, self.callbacks, self.signals = (
+            folder,
+            wave,
+            tables,
+            callbacks,
+            signals,
+        )
+        plan = folder.plan
+        point = plan.point(wave.runs[0])
+        self.settings, self.loop = point.run, point.loop(folder.source)
+        self.fleet = Fleet(
+            self.loop.env, [plan.point(r) for r in wave.runs], [plan.seed(r) for r in wave.runs]
+        )
+        self.failed_at = np.full(len(wave.runs), HEALTHY)
+        self.iteration, self.states = self._restore()
+
+    def run(self) -> None:
+        settings, total = self.settings, self.settings.iterations
+        self.states = self.fleet.advance(self.states, 0, 0)  # compiles, so that no chunk's time includes that
+        self._tell(0.0, [], self._evaluate() if self.iteration == 0 else [])
+        pace, saved_at, chunks = 1, time.monotonic(), []
+        while self.iteration < total:
+            periods = filter(None, (settings.log_every, settings.evaluate_every, settings.checkpoint_every))
+            stop = min(total, self.iteration + pace, *((self.iteration // n + 1) * n for n in periods))
+            started = time.perf_counter()
+            self.states = self.fleet.advance(self.states, self.iteration, stop)
+            chunks.append((stop - self.iteration, time.perf_counter() - started))
+            each, self.iteration = chunks[-1][1] / chunks[-1][0], stop
+
+            metrics = self._log() if self._due(settings.log_every) else []
+            self._tell(1 / each, metrics, self._evaluate() if self._due(settings.evaluate_every) else [])
+            overdue = time.monotonic() - saved_at > SAVE_SECONDS
+            pace, overdue, stopping = agree(
+                max(1, int(CHUNK_SECONDS / each)), overdue, max(self.signals, default=0)
+            )
+            if stop < total and (stopping or overdue or self._due(settings.checkpoint_every)):
+                self._save()
+                saved_at = time.monotonic()
+            if stopping and stop < total:
+                raise Stopped(self.folder.path, stopping)
+        self._close(chunks)
+
+    def _due(self, every: int) -> bool:
+        return self.iteration == self.settings.iterations or (every > 0 and self.iteration % every == 0)
+
+    def _restore(self) -> tuple[int, Spread]:
+        """Goes back to the latest checkpoint, and forgets whatever was logged after it."""
+        iteration = max(checkpoints.saved(self.wave.states), default=0)
+        if iteration:
+            state = checkpoints.load(
+                self.wave.states, iteration, jax.eval_shape(Loop.init, self.loop, 0), len(self.wave.runs)
+            )
+            self.failed_at = state.failed_at
+        self.tables.rewind(self.wave.runs, iteration, self.settings)
+        for later in self.wave.snapshots() if is_leader() else []:
+            if later > iteration:
+                remove(self.wave.snapshot(later))
+        return iteration, self.fleet.spread(state) if iteration else self.fleet.init()
+
+    def _log(self) -> list[dict[str, Any]]:
+        totals = self.fleet.gather([state.totals for state in self.states])
+        means = window_means(totals, (self.iteration - 1) % self.settings.log_every + 1)
+        rows = [
+            {name: float(values[n]) for name, values in means.items()} for n in range(len(self.wave.runs))
+        ]
+        return self.tables.add("metrics", self.wave.runs, self.iteration, rows)
+
+    def _snapshot(self) -> Spread:
+        """Stores the policies and notes which runs have failed."""
+        policies = self.fleet.policies(self.states)
+        stored, failed_at = self.fleet.gather(
+            [(p, state.failed_at) for p, state in zip(policies, self.states, strict=True)]
+        )
+        for weights in jax.tree.leaves(
+            stored
+        ):  # the very last update can break a run before any loss shows it
+            broken = np.isnan(weights).reshape(len(weights), -1).any(1)
+            failed_at = np.where(broken & (failed_at == HEALTHY), self.iteration, failed_at)
+        self.failed_at = failed_at
+        if is_leader():
+            write_arrays(self.wave.snapshot(self.iteration), stored)
+        return policies
+
+    def _evaluate(self) -> list[dict[str, Any]]:
+        found = self.fleet.evaluate(
+            self._snapshot(),
+            min(self.settings.curve_sessions, self.settings.eval_sessions),
+            CURVE,
+            per_seed=True,
+        )
+        rows = self.tables.add("curves", self.wave.runs, self.iteration, self._unless_failed(found))
+        self._report(found, "running")
+        return rows
+
+    def _save(self, last: bool = False) -> None:
+        # Rows first: after a crash, extra rows can be dropped, but missing ones could not be made again.
+        self._snapshot()
+        self.tables.flush()
+        whole = not last or self.folder.manifest["keep_replay"]
+        state = self.fleet.gather([state if whole else state._replace(replay=None) for state in self.states])
+        place = self.wave.states if whole else self.wave.folder / "state-without-replay"
+        checkpoints.save(place, self.iteration, state, keep=1 if last else 2)
+
+    def _close(self, chunks: list[tuple[int, float]]) -> None:
+        self._save(last=True)
+        found = self.fleet.evaluate(self.fleet.policies(self.states), self.settings.eval_sessions, REPORTED)
+        if is_leader() and chunks:
+            iterations, seconds = np.sum(chunks[1:] or chunks, 0)  # the first chunk meets cold memory
+            timing = {f"{name}_seconds": spent for name, spent in self.fleet.seconds.items()}
+            write_json(
+                self.wave.folder / "timing.json", timing | {"ms_per_iteration": 1e3 * seconds / iterations}
+            )
+        self._report(found, "finished")
+        if is_leader() and not self.folder.manifest["keep_replay"] and self.wave.states.exists():
+            remove(self.wave.states.rename(self.wave.folder / ".draft-state"))
+
+    def _unless_failed(self, found: list[dict[str, float]]) -> list[dict[str, float]]:
+        return [
+            row if at == HEALTHY else dict.fromkeys(row, np.nan)
+            for row, at in zip(found, self.failed_at, strict=True)
+        ]
+
+    def _report(self, found: list[dict[str, float]], status: str) -> None:
+        rows = [
+            row
+            | {"iteration": self.iteration}
+            | (
+                {"status": status, "failed_at": np.nan}
+                if at == HEALTHY
+                else {"status": "failed", "failed_at": at}
+            )
+            for row, at in zip(self._unless_failed(found), self.failed_at, strict=True)
+        ]
+        self.tables.update(self.wave.runs, rows)
+
+    def _tell(self, rate: float, metrics: list[dict[str, Any]], curves: list[dict[str, Any]]) -> None:
+        runs = self.wave.runs
+        done = (runs.start + len(runs) * self.iteration / self.settings.iterations) / len(self.folder.plan)
+        for callback in self.callbacks if is_leader() else []:
+            callback(
+                Progress(
+                    runs, self.iteration, done, rate * len(runs) * self.settings.sessions, metrics, curves
+                )
+            )
+
+
+@contextlib.contextmanager
+def _deferred_signals() -> Iterator[list[int]]:
+    """Notes Ctrl-C and SIGTERM for the loop to act on. A second one stops at once."""
+    received: list[int] = []
+
+    def note(number: int, _: Any) -> None:
+        if received:
+            raise KeyboardInterrupt
+        received.append(number)
+
+    numbers = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
+    before = {number: signal.signal(number, note) for number in numbers}
+    try:
+        yield received
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)

@@ -1,0 +1,50 @@
+"""A run's three tables while it trains. Each file is replaced whole, so a reader never sees half a row."""
+
+from typing import Any
+
+import pandas as pd
+
+from jaxrec.training.devices import is_leader
+from jaxrec.training.folder import RunFolder
+from jaxrec.training.settings import RunSettings
+
+Rows = list[dict[str, Any]]
+
+
+class Tables:
+    def __init__(self, folder: RunFolder) -> None:
+        self.folder, self.results = folder, folder.read("results")
+        self.logs = {name: folder.read(name) for name in ("metrics", "curves")}
+        self.pending: dict[str, Rows] = {name: [] for name in self.logs}
+
+    def closed(self, runs: range, iterations: int) -> bool:
+        rows = self.results.loc[runs]
+        return bool((rows["status"].isin(["finished", "failed"]) & (rows["iteration"] == iterations)).all())
+
+    def add(self, table: str, runs: range, iteration: int, rows: Rows) -> Rows:
+        rows = [{"run": run, "iteration": iteration} | row for run, row in zip(runs, rows, strict=True)]
+        self.pending[table] += rows
+        return rows
+
+    def update(self, runs: range, rows: Rows) -> None:
+        """Changes these runs' results, and writes everything."""
+        changes = pd.DataFrame(rows, index=runs)
+        self.results.loc[runs, changes.columns] = changes
+        self.flush()
+
+    def rewind(self, runs: range, iteration: int, settings: RunSettings) -> None:
+        """Keeps just the rows that an uninterrupted run would have made by `iteration`."""
+        for name, every in (("metrics", settings.log_every), ("curves", settings.evaluate_every)):
+            table = self.logs[name]
+            at = table["iteration"]
+            made = (at <= iteration) & ((at % every == 0) | (at == settings.iterations)) & (iteration > 0)
+            self.logs[name] = table[made | ~table["run"].isin(runs)]
+
+    def flush(self) -> None:
+        for name, rows in self.pending.items():
+            if rows:
+                parts = [table for table in (self.logs[name], pd.DataFrame(rows)) if len(table)]
+                self.logs[name] = pd.concat(parts).sort_values(["run", "iteration"], ignore_index=True)
+                rows.clear()
+        for name, table in {**self.logs, "results": self.results}.items() if is_leader() else []:
+            self.folder.write(name, table)
