@@ -1,0 +1,37 @@
+"""Unclicked items for a log that records only what its users liked."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from jaxrec.data.log import Log
+from jaxrec.errors import UserError
+
+
+def with_negatives(log: Log, count: int, seed: int) -> Log:
+    """Puts `count` unclicked rows around each row, with items drawn evenly from those its user never has."""
+    rng = np.random.default_rng(seed)
+    items = len(log.item_ids)
+    owned = np.sort(log.user.astype(np.int64) * items + log.item)  # cells of the [U, N] grid
+    owned = owned[np.r_[True, owned[1:] != owned[:-1]]]
+    free = items - np.bincount(owned // items)  # [U]
+    if not free.any():
+        raise UserError(
+            "Every row is a click and every user has every item, so there are no negatives to sample."
+        )
+
+    copies = np.where(free[log.user] > 0, 1 + count, 1)  # [L]
+    negative = np.ones(copies.sum(), bool)
+    negative[np.cumsum(copies) - copies + rng.integers(copies)] = False  # so that position gives nothing away
+    log = log.take(np.repeat(np.arange(len(log)), copies))
+
+    # Draw the number of a free cell in the user's row of the grid, then skip the owned cells before it.
+    user = log.user[negative]
+    draw = (np.cumsum(free) - free)[user] + rng.integers(free[user])
+    cell = draw + np.searchsorted(owned - np.arange(len(owned)), draw, side="right")
+    item = log.item.copy()
+    item[negative] = cell % items
+    return replace(log, item=item, labels=log.labels & ~negative[:, None]).noting(
+        f"Every row is a click, so {count} unclicked item(s) were sampled for each (data.negatives). "
+        "Click rates reflect that ratio, not real behaviour."
+    )

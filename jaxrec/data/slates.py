@@ -1,0 +1,47 @@
+"""Cutting each user's rows into slates, with their histories and the held-out split."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from jaxrec.data.log import Log
+
+HELD_OUT_ONE_IN = 5
+
+
+class Slates(NamedTuple):
+    """The fields of `Dataset` that have these names."""
+
+    user: np.ndarray
+    slate: np.ndarray
+    labels: np.ndarray
+    held_out: np.ndarray
+    clicked: np.ndarray
+    history_start: np.ndarray
+    history_end: np.ndarray
+
+
+def cut(log: Log, size: int) -> Slates:
+    """Cuts a log in user and time order into slates of `size`. A user's short last slate is left out."""
+    rows = np.bincount(log.user)  # [U]
+    slates = rows // size  # [U]
+    user = np.repeat(np.arange(len(rows), dtype=np.int32), slates)  # [R]
+    first = (np.cumsum(slates) - slates)[user]  # [R] the first slate of the same user
+    turn = np.arange(len(user)) - first
+    shown = ((np.cumsum(rows) - rows)[user] + turn * size)[:, None] + np.arange(
+        size
+    )  # [R, K] rows of the log
+    slate, labels = log.item[shown], log.labels[shown]
+
+    held_out = np.where(slates > 1, np.maximum(slates // HELD_OUT_ONE_IN, 1), 0)  # [U]
+    clicks = labels[..., 0].sum(axis=1)
+    clicks_before = (np.cumsum(clicks) - clicks).astype(np.int32)
+    return Slates(
+        user=user,
+        slate=slate,
+        labels=labels,
+        held_out=turn >= (slates - held_out)[user],
+        clicked=slate[labels[..., 0]],
+        history_start=clicks_before[first],
+        history_end=clicks_before,
+    )
