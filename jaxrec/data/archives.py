@@ -62,4 +62,5 @@ def _members(path: Path) -> Iterator[tuple[str, IO[bytes]]]:
             while tar.fileobj.read(1 << 20):  # the compressor's checksum comes after the last file
                 pass
     else:
-        yield path.stem, bz2.BZ2File(path) if name.endswith(".bz2") else lzma.LZMAFile(path)
+        with bz2.open(path) if name.endswith(".bz2") else lzma.open(path) as stream:
+            yield path.stem, stream

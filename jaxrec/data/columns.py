@@ -107,8 +107,8 @@ def find_roles(table: Table, given: Mapping[str, str]) -> Roles:
         flags = [at for at in unused if _is_flag(table, at)]
         if flags and not found["label"]:
             raise UserError(
-                f"{table.name}: column {table.header[flags[0]]!r} holds only 0 and 1, so it may be the label. "
-                "Name the label with --columns label=NAME, or give label=none if every row is a click."
+                f"{table.name}: column {table.header[flags[0]]!r} holds 0 and 1, so it may be the label. "
+                "Name the label with --columns label=NAME, or give label=none if all rows are clicks."
             )
         found["label"] += tuple(at for at in flags if behaviour_name(table.header[at]) in BEHAVIOURS.split())
     notes = []

@@ -74,9 +74,7 @@ def _id_column(table: Table, role: str, columns: Mapping[str, str]) -> int:
     for name in ("id", UNNAMED.format(1)):
         if name in header:
             return header.index(name)
-    raise UserError(
-        f"{table.name} has no column of {role} ids. Call it {role}_id, or as in --columns {role}=NAME."
-    )
+    raise UserError(f"{table.name} has no column of {role} ids. Call that column {role}_id.")
 
 
 def _is_feature(name: str) -> bool:
@@ -90,8 +88,8 @@ def _rows_of(ids: pa.Array, key: Column, cells: list[pa.ChunkedArray], role: str
     rows = pc.index_in(ids, listed)
     if rows.null_count == len(ids):
         raise UserError(
-            f"{key.table} has none of the log's {role} ids, such as {ids[0].as_py()!r}, in column {key.name!r}. "
-            "Ids are compared as text."
+            f"{key.table} has none of the log's {role} ids, such as {ids[0].as_py()!r}, "
+            f"in column {key.name!r}. Ids are compared as text."
         )
     first = rows.take(pc.index_in(listed, ids)).fill_null(-1).to_numpy()  # [table rows] the first with its id
     repeats = np.flatnonzero((first >= 0) & (first != np.arange(len(first))))

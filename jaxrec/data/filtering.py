@@ -46,7 +46,7 @@ def without_rare(log: Log, settings: DataSettings) -> Log:
 
 
 def _grouping_order(codes: np.ndarray) -> np.ndarray:
-    """A stable argsort of int32 codes. Sorting them with their positions packed in is several times faster."""
+    """A stable argsort of int32 codes. Sorting them with their positions packed in is faster."""
     packed = codes.astype(np.int64) << 32 | np.arange(len(codes))
     packed.sort()
     return packed.astype(np.int32)

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from contextlib import ExitStack
 from pathlib import Path
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -23,7 +24,7 @@ from jaxrec.data.slates import cut
 from jaxrec.data.table import Table, frame_table
 from jaxrec.errors import UserError, unknown
 
-Source = str | Path | pd.DataFrame
+Source: TypeAlias = str | Path | pd.DataFrame
 NAMES = ("demo", *NAMED_SETS)
 
 

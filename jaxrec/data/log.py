@@ -65,6 +65,7 @@ def read_log(parts: Sequence[Table], columns: Mapping[str, str], settings: DataS
 
     def pop(at: int) -> Column:
         """Each column's text is let go as soon as it is converted, since it is most of the memory."""
+        pa.default_memory_pool().release_unused()
         return Column(name, table.header[at], cells.pop(at))
 
     if roles.time:
@@ -88,6 +89,7 @@ def read_log(parts: Sequence[Table], columns: Mapping[str, str], settings: DataS
 
     item, item_ids = encode(pop(roles.item).ids())
     user, user_ids = encode(pop(roles.user).ids())
+    pa.default_memory_pool().release_unused()
     log = Log(user_ids, item_ids, tuple(behaviours) or ("click",), user, item, time, labels, {}, tuple(notes))
     log = log.drop(unlabelled, "no label")
     log = log.drop(log.user == pc.index(user_ids, "").as_py(), "no user id")

@@ -85,18 +85,24 @@ def _csv_table(path: Path, dialect: Dialect, keys: Sequence[set[str]]) -> Table:
         )
 
     def read(positions: Sequence[int]) -> pa.Table:
+        last = f"c{len(header) - 1}"
         # Cells that a row lacks are null. Two spare columns catch those that it has too many.
-        ragged = f"c{len(header) - 1} IS NULL OR trim(concat(c{width}, c{width + 1})) != ''"
-        cells = ", ".join([*(f"c{at}" for at in positions), f"{ragged} AS ragged"])
+        ragged = f"{last} IS NULL OR trim(concat(c{width}, c{width + 1})) != '' AS ragged"
+        # A quote left open makes the rest of the file one cell, with a row's separators on every line.
+        breaks = f"len(split(rtrim({last}, chr(10)), chr(10))) - 1"
+        holds_rows = f"len(split({last}, $separator)) > greatest({breaks}, 1) * {width - 1}"
+        unclosed = f"CASE WHEN contains({last}, chr(10)) THEN {holds_rows} END AS unclosed"
+        cells = ", ".join([*(f"c{at}" for at in positions), ragged, unclosed])
         table = select(cells, width + 2, separator, dialect.quote, None).slice(start)
+        if len(table) and table["unclosed"][-1].as_py():
+            raise UserError(f"{path.name}, data row {len(table)}: a quote is never closed.")
         if (row := pc.index(table["ragged"], True).as_py()) >= 0:
-            cause = (
-                "The file looks truncated." if row == len(table) - 1 else "Check its separators and quotes."
-            )
+            cause = "The file looks truncated" if row == len(table) - 1 else "A separator may be misplaced"
             raise UserError(
-                f"{path.name}, data row {row + 1}: the row does not have {len(header)} cells. {cause}"
+                f"{path.name}, data row {row + 1}: the row does not have {len(header)} cells. "
+                f"{cause}, or a quote may be open."
             )
-        return table.drop_columns("ragged").rename_columns([header[at] for at in positions])
+        return table.select(range(len(positions))).rename_columns([header[at] for at in positions])
 
     return Table(path.name, head.slice(start).select(range(len(header))).rename_columns(header), read)
 
@@ -134,7 +140,7 @@ def _header(rows: list[list[str]], keys: Sequence[set[str]], dialect: Dialect) -
     assert first is not None
     unnamed = [UNNAMED.format(at + 1) for at in range(width)]
     has_number = any(re.fullmatch(r"[\d.,]+", cell) for cell in rows[first])
-    if has_number or any(key & set(unnamed) for key in keys):
+    if has_number or dialect.header or any(key & set(unnamed) for key in keys):
         return [*dialect.header, *unnamed[len(dialect.header) :]][:width], first
     return rows[first][:width], first + 1
 
@@ -148,7 +154,7 @@ def _query(path: Path, sql: str, **parameters: Any) -> pa.Table:
     config: dict[str, Any] = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
     with _explained(path, duckdb.Error), duckdb.connect(config=config) as connection:
         connection.execute("SET enable_progress_bar = false")
-        return connection.sql(sql, params=parameters).to_arrow_table()
+        return pa.table(connection.sql(sql, params=parameters))
 
 
 @contextmanager

@@ -1,0 +1,140 @@
+"""Time and peak memory of reading, filtering and cutting logs of the largest public shapes.
+
+    python experiments/large_log.py [--shapes amazon-books kuairand-1k] [--rows 5000000 50000000] [--quick]
+
+The logs are generated in a temporary folder. Each is written and loaded in a process of its own, so that
+the peak is that of one load, imports included.
+"""
+
+import argparse
+import multiprocessing
+import resource
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+
+from jaxrec.data import load_dataset
+
+BLOCK_ROWS = 1_000_000
+KUAIRAND_RATES = {
+    "is_click": 0.44,
+    "is_like": 0.017,
+    "is_follow": 0.001,
+    "is_comment": 0.003,
+    "is_forward": 0.001,
+    "is_hate": 0.001,
+    "long_view": 0.31,
+    "is_profile_enter": 0.019,
+    "is_rand": 0.0,
+}
+
+
+def long_tailed(rng: np.random.Generator, population: int, size: int) -> np.ndarray:
+    """Numbers below `population`, of which a few are very common and most are rare."""
+    return (population * rng.random(size) ** 3).astype(np.int64)
+
+
+def spelt(numbers: np.ndarray, prefix: str, digits: int) -> pa.Array:
+    """Each number as a distinct text of fixed length, in no order."""
+    scattered = pa.array(numbers * 7_919_993 % 10**digits).cast(pa.string())
+    return pc.binary_join_element_wise(prefix, pc.utf8_lpad(scattered, digits, "0"), "")
+
+
+def amazon_books(rng: np.random.Generator, rows: int, size: int) -> dict[str, Any]:
+    """`size` of `rows` reviews in the 2018 layout, with about 3.5 a user and 17 an item, timed to the day."""
+    return {
+        "item": spelt(long_tailed(rng, rows // 17, size), "", 10),
+        "user": spelt(long_tailed(rng, rows * 37 // 100, size), "A", 13),
+        "rating": pa.array(["1.0", "2.0", "3.0", "4.0", "5.0"]).take(4 - long_tailed(rng, 5, size)),
+        "time": 86_400 * rng.integers(10_000, 17_800, size),
+    }
+
+
+def kuairand_1k(rng: np.random.Generator, rows: int, size: int) -> dict[str, Any]:
+    """`size` of `rows` impressions of 1,000 users, with about 2.7 a video, in KuaiRand's 19 columns."""
+    unread = [
+        "date",
+        "hourmin",
+        "play_time_ms",
+        "duration_ms",
+        "profile_stay_time",
+        "comment_stay_time",
+        "tab",
+    ]
+    return {
+        "user_id": rng.integers(1000, size=size),
+        "video_id": long_tailed(rng, rows * 53 // 100, size),
+        "time_ms": 1_649_400_000_000 + rng.integers(31 * 86_400_000, size=size),
+        **{name: (rng.random(size) < rate).astype(np.int8) for name, rate in KUAIRAND_RATES.items()},
+        **{name: rng.integers(100_000, size=size) for name in unread},
+    }
+
+
+# name -> generator, whether the file has a header, and the rows to try by default
+SHAPES = {
+    "amazon-books": (amazon_books, False, [5_000_000, 50_000_000]),
+    "kuairand-1k": (kuairand_1k, True, [11_700_000]),
+}
+
+
+def write_log(path: Path, shape: str, rows: int) -> None:
+    generate, has_header, _ = SHAPES[shape]
+    rng = np.random.default_rng(0)
+    with path.open("wb") as file:
+        for start in range(0, rows, BLOCK_ROWS):
+            block = pa.table(generate(rng, rows, min(BLOCK_ROWS, rows - start)))
+            options = pyarrow.csv.WriteOptions(include_header=has_header and not start, quoting_style="none")
+            pyarrow.csv.write_csv(block, file, options)
+
+
+def measure(path: Path) -> tuple[float, float, str]:
+    """Seconds, peak gigabytes, and the size of what the filter kept."""
+    start = time.perf_counter()
+    data = load_dataset(path)
+    seconds = time.perf_counter() - start
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+    return seconds, peak / 1e9, f"{data.interactions:,} / {len(data.user_ids):,} / {len(data.item_ids):,}"
+
+
+def in_new_process(function: Callable[..., Any], *arguments: Any) -> Any:
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(function, *arguments).result()
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("--shapes", nargs="+", choices=list(SHAPES), default=list(SHAPES))
+    parser.add_argument("--rows", nargs="+", type=int, help="sizes to try (default: those of the real logs)")
+    parser.add_argument("--quick", action="store_true", help="small logs, to check that the script runs")
+    options = parser.parse_args()
+
+    print("| Shape | Rows | File (GB) | Kept rows / users / items | Seconds | x first | Peak memory (GB) |")
+    print("| --- | --- | --- | --- | --- | --- | --- |")
+    for shape in options.shapes:
+        times = []
+        for rows in options.rows or ([200_000] if options.quick else SHAPES[shape][2]):
+            with tempfile.TemporaryDirectory() as folder:
+                path = Path(folder) / "log.csv"
+                in_new_process(write_log, path, shape, rows)
+                seconds, peak, kept = in_new_process(measure, path)
+                times.append(seconds)
+                print(
+                    f"| {shape} | {rows:,} | {path.stat().st_size / 1e9:.2f} | {kept} "
+                    f"| {seconds:.1f} | {seconds / times[0]:.1f} | {peak:.2f} |",
+                    flush=True,
+                )
+
+
+if __name__ == "__main__":
+    main()
