@@ -45,4 +45,4 @@ def require_new(folder: Path, advice: str) -> None:
 
 def cache_folder() -> Path:
     """Where downloads, compiled programs and the demo simulator are kept."""
-    return Path(os.environ.get("JAXREC_CACHE") or Path.home() / ".cache" / "jaxrec")
+    return Path(os.environ.get("JAXREC_CACHE") or "~/.cache/jaxrec").expanduser()

@@ -72,13 +72,16 @@ class Run:
             self.folder, checkpoint, None if env is None else lookup.find(env), flatten(settings or {})
         )
 
+    def leader(self) -> int:
+        """The row of `results` with the highest reward."""
+        rewards = self.results["reward"]
+        if rewards.isna().all():
+            raise UserError(f"{self.path} has no policy to use: its runs have failed or not yet started.")
+        return int(rewards.idxmax())
+
     def policy(self, run: int | None = None, checkpoint: Checkpoint = "latest") -> Policy:
-        """The policy of row `run` of `results`; by default, of the one with the highest reward."""
-        results = self.results
-        if run is None:
-            if results["reward"].isna().all():
-                raise UserError(f"{self.path} has no policy to use: its runs have failed or not yet started.")
-            run = int(results["reward"].idxmax())
+        """The policy of row `run` of `results`; by default, the leader's."""
+        results, run = self.results, self.leader() if run is None else run
         if run not in results.index or checkpoint == "all":
             raise UserError(f"Choose one checkpoint, and a run from 0 to {len(results) - 1}.")
         if checkpoint == "best":

@@ -1,4 +1,8 @@
 import os
+import shutil
+import subprocess
+import sys
+import tempfile
 from pathlib import Path
 
 import pytest
@@ -7,6 +11,37 @@ from hypothesis import settings
 settings.register_profile("quick", max_examples=25, derandomize=True, deadline=None, database=None)
 settings.load_profile("quick")
 
+# Workers and child processes inherit these, so each program is compiled once for the whole session.
+os.environ.setdefault("JAX_PLATFORMS", "cpu")
+os.environ.setdefault("JAX_NUM_CPU_DEVICES", "2")
+OWN_CACHE = None if "JAXREC_CACHE" in os.environ else tempfile.mkdtemp(prefix="jaxrec-tests-")
+os.environ["JAXREC_CACHE"] = OWN_CACHE or os.environ["JAXREC_CACHE"]
+
+SMALL = {
+    "agent.width": 8,
+    "agent.critic_widths": [16],
+    "agent.replay_size": 512,
+    "run.sessions": 8,
+    "run.batch": 16,
+    "run.seeds": 2,
+    "run.iterations": 120,
+    "run.log_every": 20,
+    "run.evaluate_every": 40,
+    "run.eval_sessions": 64,
+    "run.curve_sessions": 16,
+}
+
+
+def pytest_sessionstart():
+    from jaxrec.training import devices
+
+    devices.prepare()
+
+
+def pytest_unconfigure():
+    if OWN_CACHE:
+        shutil.rmtree(OWN_CACHE, ignore_errors=True)
+
 
 @pytest.fixture(scope="session")
 def real_data():
@@ -14,3 +49,48 @@ def real_data():
     if "JAXREC_TEST_DATA" not in os.environ:
         pytest.skip("JAXREC_TEST_DATA is not set")
     return Path(os.environ["JAXREC_TEST_DATA"])
+
+
+@pytest.fixture(scope="session")
+def demo():
+    from jaxrec.envs import lookup
+
+    return lookup.demo()
+
+
+@pytest.fixture(scope="session")
+def train(demo, tmp_path_factory):
+    """`jaxrec.train` at a small size, in a new folder."""
+    import jaxrec
+
+    def small(settings=None, **options):
+        options = {"out": tmp_path_factory.mktemp("run"), "progress": False} | options
+        return jaxrec.train(settings=SMALL | (settings or {}), **options)
+
+    return small
+
+
+@pytest.fixture(scope="session")
+def trained(train):
+    return train()
+
+
+@pytest.fixture(scope="session")
+def command(demo):
+    """The words of `jaxrec train` at the same small size."""
+    sets = [f"--set={key}={value}" for key, value in SMALL.items()]
+    return [sys.executable, "-m", "jaxrec", "train", *sets]
+
+
+@pytest.fixture
+def cli(monkeypatch, capsys):
+    """Runs the command line in this process."""
+    from jaxrec.cli import main
+
+    def run(*words):
+        monkeypatch.setattr(sys, "argv", ["jaxrec", *map(str, words)])
+        with pytest.raises(SystemExit) as stopped:
+            main()
+        return subprocess.CompletedProcess(words, stopped.value.code, *capsys.readouterr())
+
+    return run

@@ -12,6 +12,7 @@ class A2c(ActorCritic):
     name = "a2c"
     standard_learns = "v"
 
+    rate: float = 3e-4
     replay_size: int = 256  # a policy gradient needs actions of nearly today's policy
 
     def own_losses(self, nets: Networks, replayed: Replayed) -> Metrics:

@@ -17,6 +17,9 @@ class ActorCritic(TDAgent):
     Nothing gives its vector a length, so it is fixed at 1 and `sigma` keeps its meaning.
     """
 
+    sigma: float = 0.15
+    tau: float = 0.003
+
     def heads(self, catalogue: Catalogue) -> dict[str, nn.Module]:
         return super().heads(catalogue) | {
             "actor": ItemHead(catalogue.items, 4 * self.width, biased=False, gain=1.0)
@@ -29,6 +32,8 @@ class ActorCritic(TDAgent):
 
 class Ddpg(ActorCritic):
     name = "ddpg"
+
+    rate: float = 2e-4
 
     def own_losses(self, nets: Networks, replayed: Replayed) -> Metrics:
         vector = replayed.preference.vector

@@ -63,9 +63,9 @@ class DeepAgent(ReplayAgent):
     encoder: str = setting("attention", "State encoder.", choices=tuple(ENCODERS))
     width: int = setting(32, "Size of the state.", low=1, high=4096)
     user_id: bool = setting(False, "Learn a vector for each user, beside the profile.")
-    sigma: float = setting(0.1, "Standard deviation of the noise on the preference vector.", low=0, high=1e3)
-    rate: float = setting(1e-3, "Learning rate of the encoder and the actor.", low=0)
-    item_rate: float = setting(1e-2, "Learning rate of each item's own bias.", low=0)
+    sigma: float = setting(0.06, "Standard deviation of the noise on the preference vector.", low=0, high=1e3)
+    rate: float = setting(2e-3, "Learning rate of the encoder and the actor.", low=0)
+    item_rate: float = setting(3e-3, "Learning rate of each item's own bias.", low=0)
     anneal: float = setting(1e-3, "Rates are divided by sqrt(1 + anneal × updates).", low=0)
     tau: float = setting(0.01, "Share of the way that the target weights move in an update.", above=0, high=1)
 

@@ -21,11 +21,13 @@ class Dqn(TDAgent):
     name = "dqn"
     ranker = "q"
 
-    sigma: float = 0.02  # item values span a fifth of what click logits do
-    item_rate: float = 2e-3
+    sigma: float = 0.01  # item values span a fifth of what click logits do
+    rate: float = 5e-4
+    q_rate: float = 5e-4
+    item_rate: float = 1e-3
     shaping: float = 1.0
     credit: float = setting(
-        30.0, "Weight of each item's own reward against its slate's; 0 ignores it.", low=0
+        100.0, "Weight of each item's own reward against its slate's; 0 ignores it.", low=0
     )
 
     def heads(self, catalogue: Catalogue) -> dict[str, nn.Module]:

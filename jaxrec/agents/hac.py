@@ -15,8 +15,10 @@ from jaxrec.settings import setting
 class Hac(TDAgent):
     name = "hac"
 
-    guidance: float = setting(0.01, "Weight of the critic's value in the actor's loss.", low=0)
-    alignment: float = setting(0.001, "Weight that pulls the hyper-action towards its slate's effect.", low=0)
+    guidance: float = setting(0.003, "Weight of the critic's value in the actor's loss.", low=0)
+    alignment: float = setting(
+        0.0003, "Weight that pulls the hyper-action towards its slate's effect.", low=0
+    )
     supervision: float = setting(1.0, "Weight of the cross-entropy on replayed clicks.", low=0)
 
     def q(self, net: Network, state: Array, action: Action) -> Array:

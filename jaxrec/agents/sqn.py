@@ -3,7 +3,7 @@
 from jax import Array
 
 from jaxrec.agents.base import Metrics
-from jaxrec.agents.deep import Network, Networks, click_loss
+from jaxrec.agents.deep import DeepAgent, Network, Networks, click_loss
 from jaxrec.agents.dqn import Dqn
 from jaxrec.agents.td import Replayed
 from jaxrec.networks.heads import Preference
@@ -13,8 +13,9 @@ class Sqn(Dqn):
     name = "sqn"
     ranker = "actor"
 
-    sigma: float = 0.1
-    item_rate: float = 1e-2
+    sigma: float = DeepAgent.sigma
+    rate: float = DeepAgent.rate
+    item_rate: float = DeepAgent.item_rate
     shaping: float = 0.03
     credit: float = 0.0
 

@@ -1,7 +1,6 @@
 """The data sets that are downloaded by name."""
 
 import hashlib
-import os
 import re
 import sys
 from dataclasses import dataclass
@@ -13,6 +12,7 @@ from rich.progress import DownloadColumn, Progress
 
 from jaxrec.data.settings import DataSettings
 from jaxrec.errors import UserError
+from jaxrec.files import cache_folder
 
 TIMEOUT_SECONDS = 30
 
@@ -72,7 +72,7 @@ def download(name: str, settings: DataSettings) -> Path:
 
     # Copies with one checksum are one file, wherever they came from.
     version = hashlib.sha256((url if checksum == "none" else checksum).encode()).hexdigest()[:12]
-    folder = Path(os.environ.get("JAXREC_CACHE") or pooch.os_cache("jaxrec")).expanduser() / name / version
+    folder = cache_folder() / name / version
     file = Path(urlsplit(url).path)
     pooch.get_logger().setLevel("WARNING")
     bar = _ProgressBar(f"Downloading {name}")

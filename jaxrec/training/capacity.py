@@ -49,7 +49,7 @@ def plan_waves(plan: Plan, source: Source, folder: Path) -> tuple[list[range], b
     settings, waves, sizes = plan.settings, [], []
     for group in plan.groups():
         size = Footprint.of(plan.point(group[0]).loop(source))
-        step = _runs_at_once(size, settings.memory_gb * GB)
+        step = runs_at_once(size, settings.memory_gb * GB)
         if jax.device_count() < step < len(group):
             step -= step % jax.device_count()  # leave no device idle
         parts = [group[start : start + step] for start in range(0, len(group), step)]
@@ -78,7 +78,7 @@ def plan_waves(plan: Plan, source: Source, folder: Path) -> tuple[list[range], b
     return waves, keep
 
 
-def _runs_at_once(size: Footprint, asked: float) -> int:
+def runs_at_once(size: Footprint, asked: float) -> int:
     """The host holds a wave to save it, and an accelerator holds it to train it."""
     free, stats = psutil.virtual_memory().available, jax.local_devices()[0].memory_stats()
     one = HOST_COPIES * size.state

@@ -48,21 +48,21 @@ class Fleet:
         self.seconds = {"trace": 0.0, "compile": 0.0}
 
     def init(self) -> Spread:
-        return self._call(_init, [None] * len(self.own))
+        return self.call(_init, [None] * len(self.own))
 
     def advance(self, states: Spread, start: int, stop: int) -> Spread:
         """Consumes `states`."""
-        return jax.block_until_ready(self._call(_advance, states, start, stop, self.settings.log_every))
+        return jax.block_until_ready(self.call(_advance, states, start, stop, self.settings.log_every))
 
     def policies(self, states: Spread) -> Spread:
-        return self._call(_policy, states)
+        return self.call(_policy, states)
 
     def evaluate(
         self, policies: Spread, sessions: int, stream: int, per_seed: bool = False
     ) -> list[dict[str, float]]:
         """Greedy figures for each run, on the sessions of `stream`, or on sessions of its own seed."""
         outcomes = self.gather(
-            self._call(_player(self.settings.eval_sessions), policies, sessions, stream, per_seed)
+            self.call(_player(self.settings.eval_sessions), policies, sessions, stream, per_seed)
         )
         return [figures(Outcomes(*(x[run] for x in outcomes))) for run in range(self.count)]
 
@@ -86,7 +86,8 @@ class Fleet:
             lambda x: jax.make_array_from_callback(x.shape, sharding, np.asarray(x).__getitem__), tree
         )
 
-    def _call(self, function: Callable, batches: Spread, *numbers: int) -> Spread:
+    def call(self, function: Callable, batches: Spread, *numbers: int) -> Spread:
+        """Applies `function(loop, seed, value, *numbers)` to each run's value in `batches`."""
         scalars = np.array(numbers, np.int32)
         if function not in self.compiled:
             started = time.perf_counter()

@@ -11,7 +11,8 @@ from jaxrec.networks.layers import rows
 
 # Monotony dulls the appetite for everything. Without this term a myopic policy is nearly optimal:
 # it sees the wear on each kind, and moves on by itself.
-SPILL = 4.0
+SPILL = 30.0
+TOLERATED = 0.25  # mean similarity within a history; a typical real one in MovieLens-1M has 0.21
 
 
 def wear(features: Array, history: Array, slate: Array | None = None) -> Array:
@@ -21,7 +22,7 @@ def wear(features: Array, history: Array, slate: Array | None = None) -> Array:
         likeness = recent @ _unit(features).T
     else:
         likeness = jnp.einsum("bf,bkf->bk", recent, _unit(rows(features, slate)))
-    return jnp.maximum(likeness, 0) + SPILL * (recent**2).sum(-1, keepdims=True)
+    return jnp.maximum(likeness, 0) + SPILL * jnp.maximum((recent**2).sum(-1, keepdims=True) - TOLERATED, 0)
 
 
 def _unit(vectors: Array) -> Array:

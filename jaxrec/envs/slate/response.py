@@ -19,7 +19,7 @@ class ModelSettings(Settings):
     user_id: bool = setting(True, "Learn a vector and a bias for each user, beside the profile.")
     rate: float = setting(3e-3, "Adam's learning rate.", above=0)
     shrink: float = setting(10.0, "Weight of the Gaussian prior on id vectors.", low=0)
-    epochs: int = setting(40, "Most passes over the log; validation rows stop it sooner.", low=1)
+    epochs: int = setting(40, "Most passes over the log; validation rows stop it sooner.", low=0)
     seed: int = setting(0, "Seed of the fit.", low=0)
 
 

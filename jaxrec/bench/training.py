@@ -1,0 +1,78 @@
+"""Times the same programs that `train` runs."""
+
+import statistics
+import time
+import warnings
+from collections.abc import Mapping
+from typing import Any
+
+import jax
+from jax import Array
+
+from jaxrec.bench.generated import generated_simulator
+from jaxrec.bench.measure import measured
+from jaxrec.envs import lookup
+from jaxrec.errors import UserError
+from jaxrec.training import devices
+from jaxrec.training.capacity import Footprint, runs_at_once
+from jaxrec.training.fleet import Fleet
+from jaxrec.training.loop import Loop, TrainState
+from jaxrec.training.plan import make_plan
+
+PAPER_SHAPE = {"agent": "hac", "run.seeds": 1, "agent.critic_widths": (256, 64), "agent.replay_size": 100_000}
+REPEATS = 5
+
+
+def time_training(case: Mapping[str, Any], iterations: int | None = None) -> dict[str, Any]:
+    """The median of REPEATS timings, each of `iterations` or of about a second."""
+    if iterations is not None and iterations < 1:
+        raise UserError("iterations must be at least 1.")
+    devices.prepare()
+    values = PAPER_SHAPE | dict(case)
+    sizes = {key: values.pop(key) for key in ("items", "history") if key in values}
+    source = lookup.find(values.pop("env")) if "env" in values else generated_simulator(**sizes)
+    learn = values.pop("learn", True)
+    with warnings.catch_warnings(action="ignore"):  # not every learner has critics and a replay
+        plan = make_plan(source, values, {}, {}, 1)
+    point, seeds = plan.points[0], len(plan)
+    runs_at_once(Footprint.of(point.loop(source)), 0)  # refuses what cannot fit
+
+    with measured() as used:
+        fleet = Fleet(source.env(point.env), [point] * seeds, range(seeds))
+        states, at = fleet.init(), 0
+
+        def each(count: int) -> float:
+            nonlocal states, at
+            started = time.perf_counter()
+            if learn:
+                states = fleet.advance(states, at, at + count)
+            else:
+                jax.block_until_ready(fleet.call(_only_act, states, count))
+            at += count
+            return (time.perf_counter() - started) / count
+
+        each(1)
+        count = iterations or max(1, round(1 / each(max(1, round(0.2 / each(1))))))
+        seconds = statistics.median(each(count) for _ in range(REPEATS))
+
+    return {
+        "case": " ".join(
+            f"{key.split('.')[-1]}={value}"
+            for key, value in case.items()
+            if key != "env" or value == "recogym"
+        ),
+        "ms_per_iteration": 1e3 * seconds,
+        "seed_iterations_per_s": seeds / seconds,
+        "steps_per_s": seeds * point.run.sessions / seconds,
+        "compile_s": sum(fleet.seconds.values()),
+        "peak_gb": used["peak_gb"],
+    }
+
+
+def _only_act(loop: Loop, _: Array, state: TrainState, count: Array) -> Any:
+    def step(number: Array, sessions: Any) -> Any:
+        return loop.interact(
+            jax.random.fold_in(jax.random.wrap_key_data(state.key), number), state.learner, sessions
+        )[0]
+
+    return jax.lax.fori_loop(0, count, step, state.sessions)

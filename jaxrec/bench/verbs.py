@@ -1,0 +1,76 @@
+"""Times each verb from a cold command line, and warm in Python."""
+
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from jaxrec import api
+from jaxrec.bench.generated import generated_simulator
+from jaxrec.bench.measure import measured
+from jaxrec.envs import lookup
+from jaxrec.envs.slate.simulator import Simulator
+from jaxrec.errors import UserError
+
+
+def time_verbs(env: str | None) -> pd.DataFrame:
+    """Each verb runs twice and the second time counts, so compiled programs come from the cache."""
+    simulator = lookup.find(env) if env else generated_simulator()
+    if not isinstance(simulator, Simulator):
+        raise UserError("The verbs suite needs a fitted simulator.")
+    rows: list[dict[str, Any]] = []
+
+    def both(verb: str, command: Callable[[str], str] | None, call: Callable[[str], Any] | None) -> None:
+        row: dict[str, Any] = {"verb": verb}
+        for turn in "12":
+            if command:
+                with measured() as used:
+                    words = [sys.executable, "-m", "jaxrec", *command(turn).split()]
+                    subprocess.run(words, cwd=folder, check=True, capture_output=True)
+                row |= {"command_s": used["seconds"], "command_gb": used["peak_gb"]}
+            if call:
+                with measured() as used:
+                    call(f"{folder}/python-{len(rows)}-{turn}")
+                row["python_s"] = used["seconds"]
+        rows.append(row)
+
+    with tempfile.TemporaryDirectory() as folder:
+        simulator.save(Path(folder, "sim"))
+        both("--help", lambda _: "--help", None)
+        both("fit demo", lambda turn: f"fit demo --out fit{turn}", lambda out: api.fit("demo", out))
+        both(
+            "train, 2 seeds of 100 iterations",
+            lambda turn: f"train --env sim --seeds 2 --iterations 100 --out run{turn}",
+            lambda out: api.train(simulator, seeds=2, iterations=100, out=out, progress=False),
+        )
+        run = api.load(Path(folder, "run1"))
+        both(
+            "resume for 100 more",
+            lambda turn: f"train --resume run2 --iterations {100 + 100 * int(turn)}",
+            lambda out: api.resume(run, 100 + 100 * int(out[-1]), progress=False),
+        )
+        both("evaluate", lambda _: "evaluate run1", lambda _: run.evaluate())
+        items = np.array(simulator.names().items)
+        histories = items[np.random.default_rng(0).integers(len(items), size=(20_000, 50))].tolist()
+        both(
+            "recommend, 1 user",
+            lambda _: f"recommend run1 --history {items[0]}",
+            lambda _: run.recommend(histories[0]),
+        )
+        both("recommend, 20,000 users", None, lambda _: run.recommend(histories))
+        both(
+            "simulate, 10,000 users",
+            lambda turn: f"simulate --env sim --users 10000 --out log{turn}.csv",
+            lambda out: api.simulate(simulator, 10_000, f"{out}.csv"),
+        )
+        both(
+            "report",
+            lambda turn: f"report run1 --out report{turn}.html",
+            lambda out: api.report(run, f"{out}.html"),
+        )
+    return pd.DataFrame(rows)

@@ -1,0 +1,70 @@
+"""A Gymnasium vector environment over any jaxrec environment, for other libraries' trainers."""
+
+from typing import Any
+
+import gymnasium
+import jax
+import jax.numpy as jnp
+import numpy as np
+from gymnasium.spaces import Box
+from gymnasium.vector import AutoresetMode, VectorEnv
+from jax import Array
+
+from jaxrec.envs.protocol import Environment, Observation, State
+from jaxrec.errors import UserError
+from jaxrec.networks.layers import rows
+from jaxrec.topk import best_items
+
+
+class GymEnv(VectorEnv):
+    """An observation is the user's profile and the mean features of the history. An action is a
+    preference vector: the slate is the items whose features have the largest product with it.
+
+    An ended session restarts in the same step, and its last observation is in `info["final_obs"]`.
+    """
+
+    metadata = {"autoreset_mode": AutoresetMode.SAME_STEP}
+
+    def __init__(self, env: Environment, sessions: int = 32) -> None:
+        self.env, self.num_envs = jax.device_put(env), sessions
+        features, profile = env.catalogue.items.shape[1], env.catalogue.users.shape[1]
+        self.single_observation_space = Box(-np.inf, np.inf, (profile + features,))
+        self.single_action_space = Box(-1, 1, (features,))
+        self.observation_space = gymnasium.vector.utils.batch_space(self.single_observation_space, sessions)
+        self.action_space = gymnasium.vector.utils.batch_space(self.single_action_space, sessions)
+
+    def reset(self, *, seed: int | None = None, options: dict | None = None) -> tuple[np.ndarray, dict]:
+        super().reset(seed=seed)
+        self.key, key = jax.random.split(jax.random.key(self.np_random.integers(2**31)))
+        self.state = self.env.reset(key, self.num_envs)
+        return np.array(_flat(self.env, self.env.observe(self.state))), {}
+
+    def step(self, actions: np.ndarray) -> tuple[Any, Any, Any, Any, dict]:
+        if np.shape(actions) != self.action_space.shape:
+            raise UserError(f"Actions must have shape {self.action_space.shape}, not {np.shape(actions)}.")
+        self.key, self.state, seen = _step(self.env, self.key, self.state, np.asarray(actions, np.float32))
+        observation, reward, left, timed_out, final, slate = map(np.array, seen)
+        return (
+            observation,
+            reward,
+            left,
+            timed_out,
+            {"final_obs": final, "_final_obs": left | timed_out, "slate": slate},
+        )
+
+
+def _flat(env: Environment, observation: Observation) -> Array:
+    present = (observation.history >= 0)[..., None]
+    mean = (rows(env.catalogue.items, observation.history) * present).sum(1) / jnp.maximum(present.sum(1), 1)
+    return jnp.concatenate([env.catalogue.profiles(observation), mean], 1)
+
+
+@jax.jit
+def _step(env: Environment, key: Array, state: State, actions: Array) -> tuple[Array, State, tuple]:
+    key, step_key = jax.random.split(key)
+    slate, _ = best_items(
+        lambda some: some @ env.catalogue.items.T, actions, env.catalogue.slate_size, env.banned(state)
+    )
+    state, step = env.step(step_key, state, slate)
+    observation, final = _flat(env, env.observe(state)), _flat(env, step.successor)
+    return key, state, (observation, step.rewards.mean(1), step.left, step.timed_out, final, slate)
