@@ -6,7 +6,7 @@ import time
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import jax
 import pandas as pd
@@ -29,7 +29,7 @@ from jaxrec.training.folder import RunFolder
 from jaxrec.training.plan import make_plan
 from jaxrec.training.settings import RunSettings
 
-Table = str | Path | pd.DataFrame
+Table: TypeAlias = str | Path | pd.DataFrame
 Values = Mapping[str, Any] | None
 RunLike = str | Path | Run
 
@@ -131,15 +131,13 @@ def train(
     """Trains several seeds of one setting. It takes the arguments of `sweep`, or `resume=RUN`."""
     if (run := options.pop("resume", None)) is None:
         return sweep(env, agent, **options)
-    given = {
+    given: dict[str, Any] = {
         key: value
         for key, value in (options | {"env": env, "agent": agent}).items()
         if value not in (None, {})
     }
     if fixed := sorted(given.keys() - {"iterations", "callback", "progress"}):
-        raise UserError(
-            f"A resumed run keeps its settings, and only iterations can change. Leave out: {', '.join(fixed)}."
-        )
+        raise UserError(f"On resuming, only iterations can change. Leave out: {', '.join(fixed)}.")
     return resume(run, **given)
 
 
@@ -171,7 +169,7 @@ def resume(
     devices.agree(0)
     for row in finished.results.query("status == 'failed'").itertuples():
         warnings.warn(
-            f"Run {row.run} (seed {row.seed}) failed at iteration {row.failed_at:.0f}: it turned NaN or infinite.",
+            f"Run {row.run} (seed {row.seed}) failed at iteration {row.failed_at:.0f}: it turned NaN.",
             stacklevel=2,
         )
     return finished
@@ -214,7 +212,7 @@ def simulate(
     seed: int = 0,
     settings: Values = None,
 ) -> pd.DataFrame | None:
-    """Logs `users` sessions under a reference policy or a run's: to a CSV or Parquet file, or to a DataFrame."""
+    """Logs `users` sessions under a named policy or a run's, to a CSV or Parquet file or a DataFrame."""
     from jaxrec.envs.logfile import write_log
     from jaxrec.simulation import simulated_log
 

@@ -54,7 +54,7 @@ def check_environment(env: Environment) -> None:
 
 
 def check_agent(agent: Agent, env: Environment) -> None:
-    """That it trains under jit with traced settings, stays finite, and gives valid slates that respect bans."""
+    """That it trains under jit, stays finite, and gives valid slates that respect bans."""
     loop, catalogue = Loop(env, agent, SESSIONS, batch=8), env.catalogue
     start = jax.jit(Loop.init)(loop, 0)
     _require(

@@ -13,7 +13,7 @@ ALIASES = {"env.name": "env", "agent.name": "agent", "td": "agent.td"} | {
 
 
 def flatten(values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
-    flat = {}
+    flat: dict[str, Any] = {}
     for name, value in values.items():
         key = f"{prefix}{name}"
         flat |= flatten(value, f"{key}.") if isinstance(value, Mapping) else {ALIASES.get(key, key): value}

@@ -27,7 +27,7 @@ BLOCK = 1024  # users in one call, so that batches of any size share a program
 
 
 class OpenCatalogue(Catalogue):
-    """Also has a profile for a stranger: the average user's metadata, with the taste that the history shows."""
+    """Gives a stranger the average user's metadata, and the taste that their history shows."""
 
     average: Array  # [G]
 
@@ -92,7 +92,7 @@ class Policy:
         return pd.DataFrame({"row": row} | columns if batched else columns)
 
     def export(self, folder: str | Path, k: int | None = None) -> None:
-        """Writes `policy.jaxexport`, which needs only JAX, and `ids.json`. docs/policies.md shows the call."""
+        """Writes `policy.jaxexport`, which needs only JAX, and `ids.json`. See docs/policies.md."""
         folder, count = Path(folder), self._checked(k)
         require_new(folder, "Choose another folder, or delete it first.")
 

@@ -3,6 +3,7 @@
 import functools
 import html
 from collections.abc import Iterable, Mapping
+from operator import itemgetter
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -16,7 +17,9 @@ from jaxrec.evaluation.references import REFERENCES
 from jaxrec.evaluation.snapshots import Checkpoint, chosen_snapshots, evaluate_snapshots
 from jaxrec.policy import Policy
 from jaxrec.storage import read_json
+from jaxrec.training import checkpoints
 from jaxrec.training.folder import RunFolder
+from jaxrec.training.loop import Loop, TrainState
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -90,7 +93,7 @@ class Run:
             if run in wave.runs and not iteration >= results.loc[run, "failed_at"]:
                 point, source = self.folder.plan.point(run), self.folder.source
                 weights = jax.tree.map(
-                    lambda x, n=run - wave.runs.start: x[n], self.folder.policies(wave, iteration)
+                    itemgetter(run - wave.runs.start), self.folder.policies(wave, iteration)
                 )
                 return Policy(point.agent, weights, source.env(point.env).catalogue, source.names(point.env))
         raise UserError(
@@ -106,6 +109,18 @@ class Run:
     @functools.cached_property
     def _default_policy(self) -> Policy:
         return self.policy()
+
+    def state(self, run: int = 0) -> tuple[Loop, TrainState]:
+        """Row `run`'s latest full checkpoint, critics included, with the pure loop that it belongs to."""
+        for wave in self.folder.waves:
+            for place in (wave.states, wave.states_without_replay):
+                if run in wave.runs and (stored := checkpoints.saved(place)):
+                    loop = self.folder.plan.point(run).loop(self.folder.source)
+                    like = jax.eval_shape(Loop.init, loop, 0)
+                    like = like if place == wave.states else like._replace(replay=None)
+                    states = checkpoints.load(place, stored[-1], like, len(wave.runs))
+                    return jax.device_put((loop, jax.tree.map(itemgetter(run - wave.runs.start), states)))
+        raise UserError(f"{self.path} has no checkpoint of run {run}.")
 
     def summary(self) -> pd.DataFrame:
         """A row for each setting: statistics over seeds, beside the references."""
@@ -136,7 +151,8 @@ class Run:
         counts = ", ".join(
             f"{count} {status}" for status, count in self.results["status"].value_counts().items()
         )
-        return f"Run({str(self.path)!r}: {self.settings.get('agent', 'several learners')} in {self.settings['env']}, {counts})"
+        agent = self.settings.get("agent", "several learners")
+        return f"Run({str(self.path)!r}: {agent} in {self.settings['env']}, {counts})"
 
     def _repr_html_(self) -> str:
         from jaxrec.reporting.tables import html_table

@@ -78,7 +78,7 @@ class Agent(Settings):
 
 
 class ReplayAgent(Agent):
-    """Learns from batches drawn from a replay buffer. Other agents see each transition once, as it happens."""
+    """Learns from a replay buffer. Other agents see each transition once, as it happens."""
 
     replay_size: int = setting(100_000, "Transitions kept for replay.", low=1)
     updates: int = setting(1, "Updates after each step of the sessions.", low=1)

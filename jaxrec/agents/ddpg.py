@@ -1,6 +1,7 @@
 """DDPG (Lillicrap et al., 2016): the actor climbs the critic's gradient."""
 
 import flax.linen as nn
+import jax.numpy as jnp
 from jax import Array
 from jax.lax import stop_gradient
 
@@ -9,6 +10,7 @@ from jaxrec.agents.deep import Network, Networks
 from jaxrec.agents.td import Replayed, TDAgent
 from jaxrec.envs.protocol import Catalogue
 from jaxrec.networks.heads import ItemHead, Preference, direction
+from jaxrec.settings import setting
 
 
 class ActorCritic(TDAgent):
@@ -19,11 +21,13 @@ class ActorCritic(TDAgent):
 
     sigma: float = 0.15
     tau: float = 0.003
+    focus: float = setting(0.5, "Item feature k is scaled by k to the power of minus this.", low=0)
 
     def heads(self, catalogue: Catalogue) -> dict[str, nn.Module]:
-        return super().heads(catalogue) | {
-            "actor": ItemHead(catalogue.items, 4 * self.width, biased=False, gain=1.0)
-        }
+        # Values are too noisy to steer 32 equal directions: items extreme in some minor one take over.
+        scales = direction(jnp.arange(1.0, catalogue.items.shape[1] + 1) ** -self.focus)
+        actor = ItemHead(catalogue.items * scales, 4 * self.width, biased=False, gain=1.0)
+        return super().heads(catalogue) | {"actor": actor}
 
     def preference(self, net: Network, state: Array) -> Preference:
         vector, intercept = net.actor(state)

@@ -25,7 +25,7 @@ class Hac(TDAgent):
         return self.critic(net, state, effect(net, action.slate))
 
     def greedy_q(self, nets: Networks, state: Array) -> Array:
-        # Through the slate: the critic never trains on a raw hyper-action, and diverges if it bootstraps on one.
+        # The critic never trains on a raw hyper-action, and diverges if it bootstraps on one.
         net = nets.target
         return self.critic(net, state, effect(net, self.rank(net, self.preference(net, state).vector)))
 

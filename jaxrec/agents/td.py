@@ -4,7 +4,7 @@ Values have shape [B, M]: M quantiles, or M = 1 for a plain expectation.
 """
 
 import functools
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import ClassVar, NamedTuple
 
 import flax.linen as nn
@@ -100,7 +100,7 @@ class TDAgent(DeepAgent):
         log_prob = self.log_prob(preference.vector, batch.action.vector)
         outcome = batch.reward, self.gamma * ~batch.left
 
-        def mean(loss: object, *samples: Array) -> Array:
+        def mean(loss: Callable, *samples: Array) -> Array:
             return jax.vmap(functools.partial(loss, distance=self.distance))(*samples).mean()
 
         if self.td == "decomposed":
@@ -138,7 +138,7 @@ class TDAgent(DeepAgent):
 
 
 def _discrepancy(log_prob: Array, action: Action, beta: Array) -> Metrics:
-    """How far the policy has moved since it acted. α compares densities per dimension, as the paper's does."""
+    """How far the policy has moved since it acted. α compares densities per dimension."""
     now, then = (jnp.exp(x / action.vector.shape[-1]) for x in (log_prob, action.log_prob))
     return {
         "beta": beta.mean(),

@@ -10,7 +10,7 @@ import psutil
 
 @contextlib.contextmanager
 def measured() -> Iterator[dict[str, float]]:
-    """Fills in `seconds`, and `peak_gb`: the sampled resident memory of child processes, or else of this one."""
+    """Fills in `seconds`, and `peak_gb`: the memory of child processes, or else of this one."""
     found, done, process = {"seconds": 0.0, "peak_gb": 0.0}, threading.Event(), psutil.Process()
 
     def watch() -> None:

@@ -28,7 +28,7 @@ def time_training(case: Mapping[str, Any], iterations: int | None = None) -> dic
     if iterations is not None and iterations < 1:
         raise UserError("iterations must be at least 1.")
     devices.prepare()
-    values = PAPER_SHAPE | dict(case)
+    values: dict[str, Any] = PAPER_SHAPE | dict(case)
     sizes = {key: values.pop(key) for key in ("items", "history") if key in values}
     source = lookup.find(values.pop("env")) if "env" in values else generated_simulator(**sizes)
     learn = values.pop("learn", True)

@@ -34,9 +34,8 @@ def trained(run: Run, as_json: bool) -> None:
     timing = run.timing
     evaluated(run.results, run.swept, as_json, timing | {"out": str(run.path)})
     if not as_json:
-        print(
-            f"\n{timing.get('ms_per_iteration', float('nan')):.2f} ms an iteration for all {len(run.results)} runs. Saved {run.path}."
-        )
+        each = timing.get("ms_per_iteration", float("nan"))
+        print(f"\n{each:.2f} ms an iteration for all {len(run.results)} runs. Saved {run.path}.")
 
 
 def evaluated(
@@ -46,7 +45,9 @@ def evaluated(
     latest = results.groupby("run").tail(1)
     if as_json:
         records, first = _records(latest), _records(latest[:1])[0]
-        content = {name: [row[name] for row in records] for name in ("seed", *FIGURES, "status", "failed_at")}
+        content: dict[str, Any] = {
+            name: [row[name] for row in records] for name in ("seed", *FIGURES, "status", "failed_at")
+        }
         content["references"] = {name: first[name] for name in REFERENCES}
         content["reference_ctr"] = {name: first[f"{name}_ctr"] for name in REFERENCES}
         return print(

@@ -33,7 +33,7 @@ def find(env: EnvLike) -> Source:
         return Generated(ENVIRONMENTS[str(env)])
     if not isinstance(env, str | Path) or not Path(env).exists():
         raise UserError(
-            f"There is no environment {str(env)!r}. Name a simulator's folder, or one of: demo, {', '.join(ENVIRONMENTS)}."
+            f"There is no environment {str(env)!r}. Name a folder, or: demo, {', '.join(ENVIRONMENTS)}."
         )
     return Simulator.open(Path(env))
 

@@ -38,7 +38,7 @@ class Step(NamedTuple):
 class Catalogue(struct.PyTreeNode):
     """All that an agent may know in advance: features, but no click model."""
 
-    items: Array  # [N, F] float32, each column of about unit variance
+    items: Array  # [N, F] float32, columns of about unit variance, the most telling first
     users: Array  # [U, G] float32; one row of zeros where users are anonymous
     popularity: Array  # [N] float32: how often the training log chose each item
     slate_size: int = struct.field(pytree_node=False)

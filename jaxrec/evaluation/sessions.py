@@ -48,7 +48,7 @@ def start_states(env: Environment, key: Array, sessions: int) -> State:
 def play(
     env: Environment, choose: Chooser, key: Array, sessions: int, first: Array | int | None = None
 ) -> Outcomes:
-    """Plays `sessions` sessions, or only the `first` of them. A key fixes the start states for every policy."""
+    """Plays `sessions` sessions, or only the `first` of them. `key` fixes the start states."""
     count = sessions if first is None else first
     starts, size, items = start_states(env, key, sessions), env.catalogue.slate_size, len(env.catalogue.items)
 
@@ -82,7 +82,8 @@ def play(
         jnp.int32(0), seat(seated), seated, recent, jnp.zeros((sessions, 4)), jnp.zeros(items, bool)
     )
     table = jax.lax.while_loop(lambda table: table.seated.min() < count, step, table)
-    return Outcomes(*table.totals.T, table.shown)
+    reward, depth, chance, repeats = table.totals.T
+    return Outcomes(reward, depth, chance, repeats, table.shown)
 
 
 def greedy(env: Environment, agent: Agent, policy: Any) -> Chooser:

@@ -83,7 +83,7 @@ def value_errors(valued: Valued) -> dict[str, float]:
 def _rollout(loop: Loop, learner: DeepState, key: Array, sessions: State, first: Action | None) -> Array:
     """[states] one discounted return from each state, after the action `first` if there is one."""
     gamma = loop.agent.gamma  # type: ignore[attr-defined]
-    total, discount = 0.0, 1.0
+    total, discount = jnp.zeros(length(sessions)), jnp.ones(length(sessions))
     if first is not None:
         sessions, step = loop.env.step(jax.random.fold_in(key, 0), sessions, first.slate)
         total, discount = step.rewards.mean(1), gamma * ~step.ended
@@ -93,6 +93,6 @@ def _rollout(loop: Loop, learner: DeepState, key: Array, sessions: State, first:
         sessions, _, step = loop.interact(jax.random.fold_in(key, count), learner, sessions)
         return count + 1, sessions, total + discount * step.rewards.mean(1), discount * gamma * ~step.ended
 
-    ones = jnp.ones(length(sessions))
-    start = 1, sessions, total * ones, discount * ones
-    return jax.lax.while_loop(lambda carry: carry[3].max() > NEGLIGIBLE, advance, start)[2]
+    return jax.lax.while_loop(
+        lambda carry: carry[3].max() > NEGLIGIBLE, advance, (1, sessions, total, discount)
+    )[2]

@@ -96,7 +96,7 @@ def runs_at_once(size: Footprint, asked: float) -> int:
             else "run.batch, run.sessions or agent.width"
         )
         raise UserError(
-            f"One run needs about {(one + size.working) / GB:.1f} GB and {room / GB:.1f} GB is available. Lower {culprit}."
+            f"One run needs {(one + size.working) / GB:.1f} GB of {room / GB:.1f} GB. Lower {culprit}."
         )
     return int(fits)
 

@@ -1,4 +1,4 @@
-"""Full states of a wave, in Orbax folders named by iteration. Arrays are whole, so any device count loads them."""
+"""Full states of a wave, in Orbax folders. Arrays are stored whole, so any device count loads them."""
 
 import logging
 import zlib

@@ -32,7 +32,7 @@ def prepare() -> None:
 def connect(
     coordinator: str | None = None, processes: int | None = None, process_id: int | None = None
 ) -> None:
-    """Joins this process to others that run the same command on a shared folder. Call it before any other verb.
+    """Joins this process to others that run the same command on a shared folder. Call it first.
 
     Process 0 listens on `coordinator` (HOST:PORT) only. With no arguments, Slurm or a TPU pod is detected.
     """

@@ -25,7 +25,7 @@ class Own(NamedTuple):
 
     agent: Any
     env_settings: Any
-    seed: Array
+    seed: Any
 
     def loop(self, shared: Loop) -> Loop:
         return shared.replace(agent=self.agent, env=shared.env.replace(settings=self.env_settings))
@@ -39,11 +39,10 @@ class Fleet:
         self.mesh = Mesh(np.array(devices), ("runs",))
         self.count, self.settings = len(seeds), points[0].run
         self.batch_size = len(devices) * lanes(self.count, len(devices))
-        self.shared = self._put(
-            Loop(env.replace(settings=None), None, self.settings.sessions, self.settings.batch), SHARED
-        )  # type: ignore[arg-type]
-        floats = jax.tree.map(lambda *x: np.array(x, np.float32), *[(p.agent, p.env) for p in points])
-        self.own = self.spread(Own(*floats, np.array(seeds, np.int32)))
+        loop = Loop(env.replace(settings=None), points[0].agent, self.settings.sessions, self.settings.batch)
+        self.shared = self._put(loop.replace(agent=None), SHARED)
+        agents, envs = jax.tree.map(lambda *x: np.array(x, np.float32), *[(p.agent, p.env) for p in points])
+        self.own = self.spread(Own(agents, envs, np.array(seeds, np.int32)))
         self.compiled: dict[Callable, Any] = {}
         self.seconds = {"trace": 0.0, "compile": 0.0}
 

@@ -38,6 +38,10 @@ class Wave:
     def states(self) -> Path:
         return self.folder / "state"
 
+    @property
+    def states_without_replay(self) -> Path:
+        return self.folder / "state-without-replay"
+
     def snapshot(self, iteration: int) -> Path:
         return self.folder / "snapshots" / f"{iteration:09d}.npz"
 

@@ -112,10 +112,11 @@ def make_plan(
 
     combinations = [dict(zip(grid, values, strict=True)) for values in itertools.product(*grid.values())]
     wanted = [{**base, **fixed, **drawn} for fixed in combinations for drawn in _draws(ranges, samples)]
-    points, notices = [], set()
-    for values in wanted:
+    points = []
+    notices: set[str] = set()
+    for combination in wanted:
         try:
-            points.append(Point.build(_applicable(values, "agent" in swept, notices), source))
+            points.append(Point.build(_applicable(combination, "agent" in swept, notices), source))
         except MeaninglessError as error:
             if "agent" not in swept or len(grid.get("agent.td", [])) < 2:
                 raise

@@ -93,7 +93,7 @@ class WaveRunner:
 
             metrics = self._log() if self._due(settings.log_every) else []
             self._tell(1 / each, metrics, self._evaluate() if self._due(settings.evaluate_every) else [])
-            overdue = time.monotonic() - saved_at > SAVE_SECONDS
+            overdue = int(time.monotonic() - saved_at > SAVE_SECONDS)
             pace, overdue, stopping = agree(
                 max(1, int(CHUNK_SECONDS / each)), overdue, max(self.signals, default=0)
             )
@@ -162,7 +162,7 @@ class WaveRunner:
         self.tables.flush()
         whole = not last or self.folder.manifest["keep_replay"]
         state = self.fleet.gather([state if whole else state._replace(replay=None) for state in self.states])
-        place = self.wave.states if whole else self.wave.folder / "state-without-replay"
+        place = self.wave.states if whole else self.wave.states_without_replay
         checkpoints.save(place, self.iteration, state, keep=1 if last else 2)
 
     def _close(self, chunks: list[tuple[int, float]]) -> None:

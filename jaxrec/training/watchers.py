@@ -31,7 +31,8 @@ def progress_bar() -> Iterator[Callback]:
             nonlocal reward
             if rewards := [row["reward"] for row in progress.curves if np.isfinite(row["reward"])]:
                 reward = float(np.mean(rewards))
-            text = f"iteration {progress.iteration:,}  reward {reward:.2f}  {progress.steps_per_second:,.0f} steps/s"
+            text = f"iteration {progress.iteration:,}  reward {reward:.2f}"
+            text += f"  {progress.steps_per_second:,.0f} steps/s" if progress.steps_per_second else ""
             bar.update(task, completed=progress.done, description=text)
             if progress.curves and not live:
                 left = bar.tasks[0].time_remaining

@@ -1,5 +1,6 @@
 """The features that agents start from: metadata and an SVD of the training rows."""
 
+import jax.numpy as jnp
 import numpy as np
 from scipy import sparse
 
@@ -34,14 +35,14 @@ def build_catalogue(data: Dataset, history_length: int) -> Catalogue:
         known.append(centred @ randomized_svd(centred, METADATA, random_state=0)[2].T)
     rank = FEATURES - sum(x.shape[1] for x in known)
     factors = by_item @ randomized_svd(by_user @ signs @ by_item, rank, random_state=0)[2].T
-    features = np.hstack([factors, *known])
+    features = np.hstack([factors[:, :1], known[0], factors[:, 1:], *known[1:]])  # most telling first
     features = (features - features.mean(0)) / (features.std(0) + 1e-6)
     features = np.pad(features, ((0, 0), (0, FEATURES - features.shape[1])))
     profiles = np.hstack([data.user_features, direction(signs @ features)])
     return Catalogue(
-        items=np.asarray(features, np.float32),
-        users=np.asarray(profiles, np.float32),
-        popularity=popularity,
+        items=jnp.asarray(features, jnp.float32),
+        users=jnp.asarray(profiles, jnp.float32),
+        popularity=jnp.asarray(popularity),
         slate_size=data.slate.shape[1],
         history_length=history_length,
     )

@@ -53,9 +53,9 @@ def fit_response(
     passes on all training rows, since the most recent ones say the most about what comes next.
     """
     users, items = (
-        np.pad(x, ((0, 0), (0, 1)), constant_values=1) for x in (data.user_features, data.item_features)
+        jnp.pad(x, ((0, 0), (0, 1)), constant_values=1) for x in (data.user_features, data.item_features)
     )
-    log = jax.device_put(Log(Histories.of(data), data.slate, data.labels, users, items, settings))
+    log = Log(Histories.of(data), jnp.asarray(data.slate), jnp.asarray(data.labels), users, items, settings)
     training, checked = ~data.held_out, validation_rows(data)
     size = max(-(-int(training.sum()) // STEPS), 16)
     random = np.random.default_rng(settings.seed)
@@ -85,7 +85,7 @@ def fit_response(
 
 
 def validation_rows(data: Dataset) -> np.ndarray:
-    """[R] bool: the last training row of a tenth of the rows' worth of users, drawn by activity."""
+    """[R] bool: the last tenth of each user's training rows."""
     training = ~data.held_out
     counts = np.bincount(data.user[training], minlength=len(data.user_ids))
     # Rounding at random gives users with few rows their fair share.

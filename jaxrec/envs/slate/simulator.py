@@ -57,7 +57,11 @@ class Simulator:
             training,
             held_out,
         )
-        report = {"users": len(data.user_ids), "items": len(data.item_ids), "interactions": data.interactions}
+        report: dict[str, Any] = {
+            "users": len(data.user_ids),
+            "items": len(data.item_ids),
+            "interactions": data.interactions,
+        }
         report |= score(data, logits) | {"epochs": epochs, "dropped": data.dropped, "notes": list(data.notes)}
         ids = Names(data.item_ids.tolist(), data.titles.tolist(), data.user_ids.tolist())
         return cls(data.name, report, model.flat("model"), ids, SlateEnv(*parts))
@@ -94,7 +98,7 @@ class Simulator:
                 about | {"slate_size": self.tables.catalogue.slate_size, "ids": self.ids._asdict()},
             )
 
-    def env(self, settings: SlateSettings | None = None) -> SlateEnv:
+    def env(self, settings: Any = None) -> SlateEnv:
         """The pure environment, with default settings unless given."""
         settings, behaviours, catalogue = (
             settings or SlateSettings(),
@@ -107,7 +111,7 @@ class Simulator:
             )
         if not settings.repeats and len(catalogue.items) < settings.max_depth * catalogue.slate_size:
             raise UserError(
-                f"With env.repeats=false, {len(catalogue.items)} items cannot fill a session. Lower env.max_depth."
+                f"{len(catalogue.items)} items cannot fill a session without repeats. Lower env.max_depth."
             )
         return self.tables.replace(settings=settings)
 
