@@ -66,6 +66,8 @@ def ratio_by_user(user: ArrayLike, values: ArrayLike, weights: ArrayLike | None 
     if len(users) < 2:
         raise UserError(f"An interval needs at least two users, but the log has {len(users)}.")
     weights = np.ones(len(index)) if weights is None else np.asarray(weights, np.float64)
+    if not weights.any():
+        raise UserError("A weighted mean needs a weight that is not zero.")
     above, below = np.bincount(index, np.asarray(values, np.float64)), np.bincount(index, weights)
     value = float(above.sum() / below.sum())
     error = float(stats.sem(above - value * below) / below.mean())

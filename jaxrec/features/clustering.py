@@ -74,7 +74,7 @@ class FuzzyClusters(struct.PyTreeNode):
         return jax.nn.log_softmax(-jnp.log(self._distances(white)) / (self.fuzziness - 1))
 
 
-@functools.partial(jax.jit, static_argnames="iterations")
+@jax.jit
 def _alternate(start: FuzzyClusters, points: Array, iterations: int) -> FuzzyClusters:
     white = start.whiten(points)
 

@@ -89,7 +89,7 @@ class EntiretyPlan(Feature):
 
     sublinear: SubLinEmb
     recency: Counts
-    blend: float = 1.0  # the weight of SubLinEmb beside recency in `scores`
+    blend: float = 1e-3  # the weight of SubLinEmb in `scores`: it mostly orders the items not yet viewed
 
     @classmethod
     def fit(cls, histories: np.ndarray, items: int, neighbours: int = 150, seed: int = 0) -> Self:
