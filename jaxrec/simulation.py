@@ -12,6 +12,7 @@ from jax import Array
 from jax.tree_util import Partial
 
 from jaxrec.agents import Agent
+from jaxrec.agents.fixed import LastViewed
 from jaxrec.envs import lookup, recogym
 from jaxrec.envs.protocol import Catalogue, Environment, Observation, State
 from jaxrec.envs.source import Names, Source
@@ -46,10 +47,11 @@ def _chooser(source: Source, settings: Any, policy: str | Path | Run) -> Partial
         env = source.env(settings)
         rankings = jax.jit(fixed_rankings)(env, _start(env, session_key(REPORTED), RunSettings.eval_sessions))
         return Partial(_reference, rankings, REFERENCES.index(str(policy)))
+    if policy == LastViewed.name:
+        return Partial(_trained, LastViewed(), (), source.env(settings).catalogue)
     if not isinstance(policy, Run) and not Path(policy).exists():
-        raise UserError(
-            f"There is no policy {str(policy)!r}. Name a run's folder, or one of: {', '.join(REFERENCES)}."
-        )
+        names = ", ".join([*REFERENCES, LastViewed.name])
+        raise UserError(f"There is no policy {str(policy)!r}. Name a run's folder, or one of: {names}.")
     run = policy if isinstance(policy, Run) else Run(policy)
     trained = run.policy()
     run.folder.source.require_same_items(run.folder.plan.point(run.leader()).env, source, settings)

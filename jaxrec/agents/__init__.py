@@ -1,6 +1,19 @@
 """The learners. Importing one registers its name in `AGENTS`."""
 
-from jaxrec.agents import a2c, ddpg, dqn, hac, sqn, supervised  # noqa: F401
+from jaxrec.agents import (  # noqa: F401
+    a2c,
+    ddpg,
+    dqn,
+    fixed,
+    hac,
+    linucb,
+    logistic,
+    neighbours,
+    qrdqn,
+    sqn,
+    supervised,
+    ucb,
+)
 from jaxrec.agents.base import AGENTS, Action, Agent, Metrics, ReplayAgent, Transition
 from jaxrec.agents.deep import DeepAgent, Network, Networks, click_loss
 from jaxrec.agents.td import Replayed, TDAgent

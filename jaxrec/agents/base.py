@@ -1,12 +1,17 @@
 """What every learner offers to the loop, to evaluation and to `recommend`."""
 
-from typing import Any, ClassVar, NamedTuple
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
+import jax.numpy as jnp
 from jax import Array
 
 from jaxrec.envs.protocol import Catalogue, Observation
+from jaxrec.errors import UserError
 from jaxrec.settings import Settings, setting
 from jaxrec.topk import best_items
+
+if TYPE_CHECKING:
+    from jaxrec.features import Feature
 
 AGENTS: dict[str, type["Agent"]] = {}
 Metrics = dict[str, Array]  # scalars; names that start with "loss" are drawn in reports
@@ -16,6 +21,11 @@ class Action(NamedTuple):
     slate: Array  # [B, K]
     vector: Array  # [B, F] the noisy preference that ranked the slate; F is 0 if there was none
     log_prob: Array  # [B] of `vector` under the policy that acted
+
+    @classmethod
+    def plain(cls, slate: Array) -> Self:
+        """A slate that no vector ranked."""
+        return cls(slate, jnp.zeros((len(slate), 0)), jnp.zeros(len(slate)))
 
 
 class Transition(NamedTuple):
@@ -62,6 +72,9 @@ class Agent(Settings):
     def update(self, state: Any, catalogue: Catalogue, batch: Transition) -> tuple[Any, Metrics]:
         raise NotImplementedError
 
+    def check_logged(self) -> None:
+        """Raises `UserError` if `update` needs more of an action than a log holds, which is its slate."""
+
     def policy(self, state: Any) -> Any:
         """The part of the state that `scores` needs, which is what a snapshot keeps."""
         return state
@@ -82,3 +95,16 @@ class ReplayAgent(Agent):
 
     replay_size: int = setting(100_000, "Transitions kept for replay.", low=1)
     updates: int = setting(1, "Updates after each step of the sessions.", low=1)
+
+
+class Contextual(Agent):
+    """Reads a feature of `jaxrec.features`, which a run fits on training histories and stores."""
+
+    context: str = setting("", "A feature to read from the history, such as svd-20, counts or entirety.")
+
+    def feature(self, catalogue: Catalogue) -> "Feature | None":
+        if self.context and self.context not in catalogue.contexts:
+            raise UserError(
+                f"The context {self.context!r} is not fitted. Use jaxrec.training.contexts.with_contexts."
+            )
+        return catalogue.contexts.get(self.context)

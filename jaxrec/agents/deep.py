@@ -59,6 +59,7 @@ class DeepAgent(ReplayAgent):
     """A subclass gives `losses`, and may change its `heads` and the `preference` that ranks items."""
 
     ranker: ClassVar[str] = "actor"  # the `ItemHead` whose scores choose the slate
+    network_type: ClassVar[type[Network]] = Network
 
     encoder: str = setting("attention", "State encoder.", choices=tuple(ENCODERS))
     width: int = setting(32, "Size of the state.", low=1, high=4096)
@@ -85,11 +86,15 @@ class DeepAgent(ReplayAgent):
         return {}
 
     def network(self, params: dict, catalogue: Catalogue) -> Network:
-        return Network(self, catalogue).bind({"params": params})
+        return self.network_type(self, catalogue).bind({"params": params})
 
     def rank(self, net: Network, vector: Array, banned: Array | None = None) -> Array:
         """The slates [B, K] that preference vectors [B, F] choose."""
         return best_items(getattr(net, self.ranker).all_scores, vector, net.catalogue.slate_size, banned)[0]
+
+    def choose(self, net: Network, state: Array, vector: Array, banned: Array | None) -> Array:
+        """The slates that acting shows. Override it if they depend on more of the state than `vector`."""
+        return self.rank(net, vector, banned)
 
     def log_prob(self, mean: Array, vector: Array) -> Array:
         """[B] log density of the exploring policy at `vector`."""
@@ -98,9 +103,9 @@ class DeepAgent(ReplayAgent):
     def init(self, key: Array, catalogue: Catalogue) -> DeepState:
         # Running the losses once creates exactly the heads that they use.
         def use(net: Network) -> Metrics:
-            return self.losses(Networks(net, net, net), _blank_transition(catalogue))
+            return self.losses(Networks(net, net, net), _blank_transition(net))
 
-        params = nn.init(use, Network(self, catalogue))(key)["params"]
+        params = nn.init(use, self.network_type(self, catalogue))(key)["params"]
         return DeepState(params, params, optax.scale_by_adam().init(params))
 
     def act(
@@ -112,9 +117,10 @@ class DeepAgent(ReplayAgent):
         banned: Array | None = None,
     ) -> Action:
         net = self.network(state.params, catalogue)
-        mean = self.preference(net, net.encode(observation)).vector
+        encoded = net.encode(observation)
+        mean = self.preference(net, encoded).vector
         vector = mean + self.sigma * jax.random.normal(key, mean.shape)
-        return Action(self.rank(net, vector, banned), vector, self.log_prob(mean, vector))
+        return Action(self.choose(net, encoded, vector, banned), vector, self.log_prob(mean, vector))
 
     def update(self, state: DeepState, catalogue: Catalogue, batch: Transition) -> tuple[DeepState, Metrics]:
         def total(params: dict) -> tuple[Array, Metrics]:
@@ -157,8 +163,9 @@ def click_loss(net: Network, preference: Preference, batch: Transition) -> Array
     return optax.sigmoid_binary_cross_entropy(logits, batch.clicks).mean()
 
 
-def _blank_transition(catalogue: Catalogue) -> Transition:
+def _blank_transition(net: Network) -> Transition:
+    catalogue = net.catalogue
     observation = Observation(jnp.zeros(1, int), jnp.zeros((1, catalogue.history_length), int))
     slate = jnp.zeros((1, catalogue.slate_size), int)
-    action = Action(slate, catalogue.items[:1], jnp.zeros(1))
+    action = Action(slate, net.agent.preference(net, net.encode(observation)).vector, jnp.zeros(1))
     return Transition(observation, action, slate > 0, slate * 0.0, jnp.zeros(1, bool), observation)

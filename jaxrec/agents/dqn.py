@@ -11,7 +11,7 @@ from jaxrec.agents.base import Action, Metrics
 from jaxrec.agents.deep import Network, Networks
 from jaxrec.agents.td import Replayed, TDAgent
 from jaxrec.envs.protocol import Catalogue
-from jaxrec.errors import MeaninglessError
+from jaxrec.errors import MeaninglessError, UserError
 from jaxrec.networks.heads import ItemHead, Preference
 from jaxrec.settings import setting
 from jaxrec.topk import best_items
@@ -29,6 +29,10 @@ class Dqn(TDAgent):
     credit: float = setting(
         100.0, "Weight of each item's own reward against its slate's; 0 ignores it.", low=0
     )
+
+    def check_logged(self) -> None:
+        if self.td == "decomposed" and self.beta:
+            raise UserError("β needs action densities, which a log lacks. Set agent.beta=false.")
 
     def heads(self, catalogue: Catalogue) -> dict[str, nn.Module]:
         return super().heads(catalogue) | {"q": ItemHead(catalogue.items, 4 * self.width, (self.outputs,))}

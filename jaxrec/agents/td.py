@@ -59,6 +59,9 @@ class TDAgent(DeepAgent):
         if self.cvar < 1 and self.quantiles < 2:
             raise UserError("agent.cvar below 1 needs a distribution: set agent.quantiles to 2 or more.")
 
+    def check_logged(self) -> None:
+        raise UserError(f"{self.name} learns from the vectors that ranked its slates, and a log has none.")
+
     @property
     def outputs(self) -> int:
         return max(self.quantiles, 1)

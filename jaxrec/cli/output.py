@@ -62,14 +62,20 @@ def evaluated(
     if len(results) == len(latest) and not swept:
         _table(results[["seed", "status", "iteration", *FIGURES]])
         print()
-    from jaxrec.evaluation.statistics import summarise
+    from jaxrec.evaluation.statistics import group_numbers, summarise
 
     # A snapshot of a run that is still training is as good a measurement as any.
-    summary = summarise(
-        results.assign(status=results["status"].mask(results["reward"].notna(), "finished")), keys
-    )
+    measured = results.assign(status=results["status"].mask(results["reward"].notna(), "finished"))
+    rewards = summarise(measured, keys).drop(columns="unfinished")
     print("Greedy session reward over seeds, beside the reference policies:")
-    return _table(summary.drop(columns="unfinished").rename(columns={"mean": "reward"}))
+    _table(rewards.rename(columns={"mean": "reward"}))
+
+    rates = summarise(measured, keys, "ctr")[[*keys, "mean", "low", "high"]].rename(columns={"mean": "ctr"})
+    setting = group_numbers(measured, keys)
+    rates = rates.assign(**{name: measured[f"{name}_ctr"].groupby(setting).mean() for name in REFERENCES})
+    rates[rates.columns.drop(keys)] *= 100
+    print("\nTrue click rate in percent:")
+    return _table(rates)
 
 
 def recommended(slate: pd.DataFrame, as_json: bool) -> None:

@@ -12,6 +12,7 @@ from jax import Array
 
 ENVIRONMENTS: dict[str, type["Environment"]] = {}
 PADDING = -1
+TRAINING_SAMPLE = 10_000
 State = Any  # a pytree private to the environment, every leaf with a leading axis of B
 
 
@@ -43,6 +44,7 @@ class Catalogue(struct.PyTreeNode):
     popularity: Array  # [N] float32: how often the training log chose each item
     slate_size: int = struct.field(pytree_node=False)
     history_length: int = struct.field(pytree_node=False)
+    contexts: dict[str, Any] = struct.field(default_factory=dict, kw_only=True)  # fitted features, by name
 
     def profiles(self, observation: Observation) -> Array:
         """[B, G]"""
@@ -56,6 +58,7 @@ class Environment(struct.PyTreeNode):
     """
 
     name: ClassVar[str]  # a subclass that sets it can be asked for by that name
+    suggested: ClassVar[dict[str, dict[str, Any]]] = {}  # by learner: settings that replace its defaults here
     settings: Any  # a `jaxrec.settings.Settings`
     catalogue: Catalogue
 
@@ -91,6 +94,10 @@ class Environment(struct.PyTreeNode):
     def banned(self, state: State) -> Array | None:
         """[B, any] items that a policy should not show now (PADDING bans nothing), if there are any."""
         return None
+
+    def training_histories(self) -> Array:
+        """[U, H] what features may be fitted on: by default, a sample of training's start states."""
+        return self.observe(self.reset(jax.random.key(0), TRAINING_SAMPLE)).history
 
 
 def where_sessions(chosen: Array, new: State, old: State) -> State:

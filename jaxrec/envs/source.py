@@ -65,7 +65,7 @@ class Generated:
         if settings.signature() not in self.built:
             tables = self.kind.create(settings).replace(settings=None)
             if self.folder:
-                path = self.folder / _file_name(settings)
+                path = self.folder / file_name(settings)
                 tables = fill(tables, read_arrays(path), path)
             self.built[settings.signature()] = tables
         return self.built[settings.signature()].replace(settings=settings)
@@ -76,7 +76,7 @@ class Generated:
         return Names(items, [""] * len(items), users)
 
     def store(self, folder: Path, settings: list[Any]) -> None:
-        for name, one in {_file_name(one): one for one in settings}.items():
+        for name, one in {file_name(one): one for one in settings}.items():
             write_arrays(folder / name, self.env(one).replace(settings=None))
 
     def require_same_items(self, settings: Any, other: Source, other_settings: Any) -> None:
@@ -90,5 +90,5 @@ class Generated:
             )
 
 
-def _file_name(settings: Settings) -> str:
+def file_name(settings: Settings) -> str:
     return hashlib.sha256(repr(settings.signature()).encode()).hexdigest()[:12] + ".npz"

@@ -14,6 +14,7 @@ from jaxrec.envs.protocol import Environment
 from jaxrec.evaluation.sessions import Outcomes, figures, greedy, play, session_key
 from jaxrec.training.devices import to_host
 from jaxrec.training.loop import Loop, TrainState
+from jaxrec.training.offline import Logged
 from jaxrec.training.plan import Point
 
 Spread = list[Any]  # a pytree for each batch, with a leading axis of runs that is split over the devices
@@ -34,13 +35,15 @@ class Own(NamedTuple):
 class Fleet:
     """An accelerator vmaps all its runs. A CPU core takes them in turn, which keeps each in its cache."""
 
-    def __init__(self, env: Environment, points: Sequence[Point], seeds: Sequence[int]) -> None:
+    def __init__(
+        self, env: Environment, points: Sequence[Point], seeds: Sequence[int], log: Logged | None = None
+    ) -> None:
         devices = jax.devices() if jax.process_count() > 1 else jax.devices()[: len(seeds)]
         self.mesh = Mesh(np.array(devices), ("runs",))
         self.count, self.settings = len(seeds), points[0].run
         self.batch_size = len(devices) * lanes(self.count, len(devices))
         loop = Loop(env.replace(settings=None), points[0].agent, self.settings.sessions, self.settings.batch)
-        self.shared = self._put(loop.replace(agent=None), SHARED)
+        self.shared = self._put(loop.replace(agent=None, log=log), SHARED)
         agents, envs = jax.tree.map(lambda *x: np.array(x, np.float32), *[(p.agent, p.env) for p in points])
         self.own = self.spread(Own(agents, envs, np.array(seeds, np.int32)))
         self.compiled: dict[Callable, Any] = {}

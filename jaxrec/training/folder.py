@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import platform
+import shutil
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -22,6 +23,7 @@ from jaxrec.evaluation.references import REFERENCE_FIGURES
 from jaxrec.evaluation.sessions import FIGURES
 from jaxrec.files import remove_drafts, staged
 from jaxrec.storage import fill, read_arrays, read_json, write_json
+from jaxrec.training.contexts import WithContexts, context_names
 from jaxrec.training.plan import Plan, Point
 
 MANIFEST = "run.json"
@@ -79,14 +81,20 @@ class RunFolder:
             "versions": {"jaxrec": __version__, "python": platform.python_version()} | libraries,
             "devices": f"{jax.device_count()} x {jax.devices()[0].device_kind}",
         }
+        if contexts := context_names(point.agent for point in plan.points):
+            source, manifest["contexts"] = WithContexts(source, contexts), contexts
         with staged(path.resolve()) as draft:
             write_json(draft / MANIFEST, manifest)
+            if plan.settings.log:
+                shutil.copyfile(plan.settings.log, _log_copy(draft, plan.settings.log))
             source.store(draft / "environment", [point.env for point in plan.points])
         return cls(path)
 
     @functools.cached_property
     def source(self) -> Source:
-        return lookup.stored(self.path / "environment", self.manifest["settings"]["env"])
+        folder, contexts = self.path / "environment", self.manifest.get("contexts")
+        source = lookup.stored(folder, self.manifest["settings"]["env"])
+        return WithContexts(source, contexts, folder) if contexts else source
 
     @functools.cached_property
     def points(self) -> list[dict[str, Any]]:
@@ -95,8 +103,11 @@ class RunFolder:
 
     @functools.cached_property
     def plan(self) -> Plan:
+        log = self.manifest["settings"].get("run.log")
+        own = {"run.log": str(_log_copy(self.path, log))} if log else {}
         with warnings.catch_warnings(action="ignore"):  # they were given when the run began
-            return Plan([Point.build(values, self.source) for values in self.points], self.manifest["swept"])
+            points = [Point.build(values | own, self.source) for values in self.points]
+        return Plan(points, self.manifest["swept"])
 
     def extend(self, iterations: int) -> None:
         """Changes the total number of iterations."""
@@ -176,6 +187,10 @@ class RunFolder:
 @jax.jit
 def _policy_shapes(agent: Any, catalogue: Any) -> Any:
     return agent.policy(agent.init(jax.random.key(0), catalogue))
+
+
+def _log_copy(run: Path, original: str) -> Path:
+    return run / f"log{Path(original).suffix}"
 
 
 def _cell(value: Any) -> Any:

@@ -11,6 +11,7 @@ from jax import Array
 from jaxrec import replay
 from jaxrec.agents.base import Agent, Metrics, ReplayAgent, Transition
 from jaxrec.envs.protocol import Environment, State, Step
+from jaxrec.training.offline import Logged
 
 HEALTHY = -1
 
@@ -32,6 +33,7 @@ class Loop(struct.PyTreeNode):
     agent: Agent
     sessions: int = struct.field(pytree_node=False, default=32)
     batch: int = struct.field(pytree_node=False, default=64)
+    log: Logged | None = None  # if given, its rows take the place of the sessions' steps
 
     def init(self, seed: Array | int) -> TrainState:
         key, agent_key, env_key = jax.random.split(jax.random.key(seed), 3)
@@ -67,15 +69,15 @@ class Loop(struct.PyTreeNode):
         play_key, learn_key = jax.random.split(
             jax.random.fold_in(jax.random.wrap_key_data(state.key), iteration)
         )
-        sessions, fresh, step = self.interact(play_key, state.learner, state.sessions)
+        sessions, fresh, ended = self._experience(play_key, state, iteration)
         state, metrics = self._learn(learn_key, state, fresh, iteration)
 
         running = state.running + jnp.stack([fresh.reward, jnp.ones(self.sessions)])
-        reward, depth = (running * step.ended).sum(1)
-        metrics |= {"ended": step.ended.sum(dtype=jnp.float32), "train_reward": reward, "train_depth": depth}
+        reward, depth = (running * ended).sum(1)
+        metrics |= {"ended": ended.sum(dtype=jnp.float32), "train_reward": reward, "train_depth": depth}
         broken = (state.failed_at == HEALTHY) & ~jnp.isfinite(sum(metrics.values()))
         failed_at = jnp.where(broken, iteration + 1, state.failed_at)
-        return state._replace(sessions=sessions, running=running * ~step.ended, failed_at=failed_at), metrics
+        return state._replace(sessions=sessions, running=running * ~ended, failed_at=failed_at), metrics
 
     def advance(
         self, state: TrainState, start: Array | int, stop: Array | int, window: Array | int = 2**30
@@ -90,6 +92,17 @@ class Loop(struct.PyTreeNode):
             )
 
         return jax.lax.fori_loop(start, stop, body, state)
+
+    def _experience(
+        self, key: Array, state: TrainState, iteration: Array | int
+    ) -> tuple[State, Transition, Array]:
+        """The sessions afterwards, an iteration's transitions, and which of those end a session."""
+        sessions, fresh, step = self.interact(key, state.learner, state.sessions)
+        if self.log is None:
+            return sessions, fresh, step.ended
+        # Only the shape of the action is used, so the compiler drops the acting.
+        logged = self.log.transitions(jax.random.wrap_key_data(state.key), iteration, fresh.action)
+        return state.sessions, logged, logged.left
 
     def _learn(
         self, key: Array, state: TrainState, fresh: Transition, iteration: Array | int

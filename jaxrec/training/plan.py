@@ -4,6 +4,7 @@ import dataclasses
 import itertools
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -13,7 +14,9 @@ from jaxrec.config import section
 from jaxrec.envs.source import Source
 from jaxrec.errors import MeaninglessError, UserError, unknown
 from jaxrec.settings import Settings
+from jaxrec.training.contexts import context_names, with_contexts
 from jaxrec.training.loop import Loop
+from jaxrec.training.offline import Logged
 from jaxrec.training.settings import SWEEPABLE, RunSettings
 
 MOST_RUNS = 100_000
@@ -47,7 +50,11 @@ class Point(NamedTuple):
         return self.agent.name, self.agent.signature(), self.env.signature(), self.run
 
     def loop(self, source: Source) -> Loop:
-        return Loop(source.env(self.env), self.agent, self.run.sessions, self.run.batch)
+        env, log = with_contexts(source.env(self.env), context_names([self.agent])), None
+        if self.run.log:
+            self.agent.check_logged()
+            log = Logged.read(Path(self.run.log), env)
+        return Loop(env, self.agent, self.run.sessions, self.run.batch, log)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -116,7 +123,8 @@ def make_plan(
     notices: set[str] = set()
     for combination in wanted:
         try:
-            points.append(Point.build(_applicable(combination, "agent" in swept, notices), source))
+            given = _applicable(combination, "agent" in swept, notices)
+            points.append(_new_point(given, source))
         except MeaninglessError as error:
             if "agent" not in swept or len(grid.get("agent.td", [])) < 2:
                 raise
@@ -138,6 +146,13 @@ def _check_names(keys: list[str], source: Source, agents: list[str]) -> None:
             raise UserError(f"{key} is a setting of `jaxrec fit`, not of training.")
         if key not in known | others:
             raise unknown("setting", key, known | own)
+
+
+def _new_point(values: dict[str, Any], source: Source) -> Point:
+    """Fills in what the environment suggests for this learner. A run stores it like any other value."""
+    point = Point.build(values, source)
+    suggested = source.env(point.env).suggested.get(point.agent.name, {})
+    return point._replace(agent=point.agent.build(suggested | section(values, "agent"), "agent"))
 
 
 def _applicable(values: dict[str, Any], mixed: bool, notices: set[str]) -> dict[str, Any]:

@@ -73,7 +73,10 @@ class WaveRunner:
         point = plan.point(wave.runs[0])
         self.settings, self.loop = point.run, point.loop(folder.source)
         self.fleet = Fleet(
-            self.loop.env, [plan.point(r) for r in wave.runs], [plan.seed(r) for r in wave.runs]
+            self.loop.env,
+            [plan.point(r) for r in wave.runs],
+            [plan.seed(r) for r in wave.runs],
+            self.loop.log,
         )
         self.failed_at = np.full(len(wave.runs), HEALTHY)
         self.iteration, self.states = self._restore()

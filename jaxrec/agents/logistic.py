@@ -1,0 +1,72 @@
+"""Logistic regression of a click on an item's signals, with weights that all items share."""
+
+import jax
+import jax.numpy as jnp
+import optax
+from jax import Array
+
+from jaxrec.agents.base import Action, Metrics, ReplayAgent, Transition
+from jaxrec.agents.deep import DeepState
+from jaxrec.agents.signals import SIGNALS, Signals
+from jaxrec.envs.protocol import Catalogue, Observation
+from jaxrec.settings import setting
+from jaxrec.topk import best_items
+
+# Rare clicks put the intercept far from 0. It must get there first, or every weight is dragged down with it.
+INTERCEPT_SCALE = 10
+
+
+class Logistic(ReplayAgent):
+    """It explores with noise on its weights: a uniform item would almost never be one from the history."""
+
+    name = "logistic"
+
+    sigma: float = setting(0.3, "Standard deviation of the noise on the weights.", low=0)
+    rate: float = setting(0.02, "Learning rate.", low=0)
+    anneal: float = setting(0.01, "Rates are divided by sqrt(1 + anneal × updates).", low=0)
+    tau: float = setting(
+        0.003, "Share of the way that the average weights move in an update.", above=0, high=1
+    )
+    l2: float = setting(1e-4, "Half of this times the squared weights is added to the mean loss.", low=0)
+
+    def init(self, key: Array, catalogue: Catalogue) -> DeepState:
+        params = {"weights": jnp.zeros(len(SIGNALS)), "intercept": jnp.zeros(())}
+        return DeepState(params, params, optax.scale_by_adam().init(params))
+
+    def act(
+        self,
+        key: Array,
+        state: DeepState,
+        catalogue: Catalogue,
+        observation: Observation,
+        banned: Array | None = None,
+    ) -> Action:
+        signals = Signals.of(catalogue, observation.history)
+        noise = self.sigma * jax.random.normal(key, (len(observation.user), len(SIGNALS)))
+        sessions = signals, state.params["weights"] + noise
+        slate, _ = best_items(
+            lambda some: some[0].weighed(catalogue, some[1]), sessions, catalogue.slate_size, banned
+        )
+        return Action.plain(slate)
+
+    def update(self, state: DeepState, catalogue: Catalogue, batch: Transition) -> tuple[DeepState, Metrics]:
+        x = Signals.of(catalogue, batch.observation.history).for_slate(catalogue, batch.action.slate)
+
+        def loss(params: dict) -> Array:
+            logits = x @ params["weights"] + INTERCEPT_SCALE * params["intercept"]
+            penalty = self.l2 / 2 * jnp.sum(params["weights"] ** 2)
+            return optax.sigmoid_binary_cross_entropy(logits, batch.clicks).mean() + penalty
+
+        value, gradients = jax.value_and_grad(loss)(state.params)
+        steps, optimiser = optax.scale_by_adam().update(gradients, state.optimiser)
+        rate = self.rate * jax.lax.rsqrt(1 + self.anneal * state.optimiser.count)
+        params = jax.tree.map(lambda weights, step: weights - rate * step, state.params, steps)
+        average = optax.incremental_update(params, state.target, self.tau)
+        return DeepState(params, average, optimiser), {"loss_clicks": value}
+
+    def policy(self, state: DeepState) -> Array:
+        return state.target["weights"]
+
+    def scores(self, policy: Array, catalogue: Catalogue, observation: Observation) -> Array:
+        weights = jnp.broadcast_to(policy, (observation.user.shape[0], len(SIGNALS)))
+        return Signals.of(catalogue, observation.history).weighed(catalogue, weights)

@@ -1,0 +1,92 @@
+"""A bandit for each last-viewed item, whose arms are that item and those most like it.
+
+Shapes: B sessions, N items, A arms.
+"""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jaxrec.agents.base import Action, Agent, Metrics, Transition
+from jaxrec.agents.signals import fame, unit
+from jaxrec.agents.ucb import Arms
+from jaxrec.envs.protocol import Catalogue, Observation
+from jaxrec.settings import setting
+from jaxrec.topk import best_items
+
+
+class Ranked(NamedTuple):
+    items: Array  # [N, A] each item's neighbours, nearest first
+    values: Array  # [N, A]
+
+
+class NeighboursState(NamedTuple):
+    items: Array  # [N, A]
+    arms: Arms  # [N, A]
+
+
+class Neighbours(Agent):
+    """Thompson sampling, with a normal posterior for each arm's click rate."""
+
+    name = "neighbours"
+
+    neighbours: int = setting(12, "Arms for each last-viewed item, itself included.", low=1, high=1024)
+    prior: float = setting(300.0, "Impressions that an arm's prior is worth.", above=0)
+    alpha: float = setting(0.7, "Weight of the uncertainty when exploring.", low=0)
+
+    def init(self, key: Array, catalogue: Catalogue) -> NeighboursState:
+        features = unit(catalogue.items)
+        items, _ = best_items(lambda some: some @ features.T, features, min(self.neighbours, len(features)))
+        return NeighboursState(items, Arms.untried(*items.shape))
+
+    def posterior(self, arms: Arms) -> tuple[Array, Array]:
+        """[N, A] means and standard deviations. The prior is the average over items at that rank."""
+        # Each item counts about once: a rate pooled over impressions would be that of the winning arms.
+        evidence = arms.pulls + self.prior
+        typical = ((arms.earned / evidence).sum(0) + 1e-3) / ((arms.pulls / evidence).sum(0) + 2e-3)
+        mean = (arms.earned + self.prior * typical) / evidence
+        return mean, jnp.sqrt(mean * jnp.abs(1 - mean) / evidence)
+
+    def act(
+        self,
+        key: Array,
+        state: NeighboursState,
+        catalogue: Catalogue,
+        observation: Observation,
+        banned: Array | None = None,
+    ) -> Action:
+        last = observation.history[:, -1]
+        mean, deviation = (table[last] for table in self.posterior(state.arms))
+        drawn = mean + self.alpha * deviation * jax.random.normal(key, mean.shape)
+        offers = Ranked(state.items[last], drawn)
+        return Action.plain(
+            best_items(lambda some: _spread(catalogue, *some), (last, offers), catalogue.slate_size, banned)[
+                0
+            ]
+        )
+
+    def update(
+        self, state: NeighboursState, catalogue: Catalogue, batch: Transition
+    ) -> tuple[NeighboursState, Metrics]:
+        last = batch.observation.history[:, -1:]
+        matches = (state.items[last] == batch.action.slate[:, :, None]) & (last >= 0)[:, :, None]  # [B, K, A]
+        arm = jnp.where(matches.any(-1), matches.argmax(-1), matches.shape[-1])
+        return state._replace(arms=state.arms.add((last, arm), batch.clicks.astype(jnp.float32))), {}
+
+    def policy(self, state: NeighboursState) -> Ranked:
+        """A deviation below the mean, so that a lucky start does not outrank a proven arm."""
+        mean, deviation = self.posterior(state.arms)
+        return Ranked(state.items, mean - deviation)
+
+    def scores(self, policy: Ranked, catalogue: Catalogue, observation: Observation) -> Array:
+        last = observation.history[:, -1]
+        return _spread(catalogue, last, Ranked(policy.items[last], policy.values[last]))
+
+
+def _spread(catalogue: Catalogue, last: Array, offers: Ranked) -> Array:
+    """[B, N] from `offers` [B, A]. Other items follow by popularity, as all do without a `last` [B] item."""
+    scores = jnp.broadcast_to(fame(catalogue) - 2, (last.shape[0], len(catalogue.items)))
+    values = jnp.where(last[:, None] >= 0, offers.values, -jnp.inf)
+    return scores.at[jnp.arange(last.shape[0])[:, None], offers.items].max(values)
