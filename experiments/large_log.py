@@ -1,12 +1,9 @@
 """Time and peak memory of reading, filtering and cutting logs of the largest public shapes.
 
-    python experiments/large_log.py [--shapes amazon-books kuairand-1k] [--rows 5000000 50000000] [--quick]
-
 The logs are generated in a temporary folder. Each is written and loaded in a process of its own, so that
 the peak is that of one load, imports included.
 """
 
-import argparse
 import multiprocessing
 import resource
 import sys
@@ -18,10 +15,12 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
+from experiments.recogym_common import Experiment
 from jaxrec.data import load_dataset
 
 BLOCK_ROWS = 1_000_000
@@ -110,31 +109,17 @@ def in_new_process(function: Callable[..., Any], *arguments: Any) -> Any:
         return pool.submit(function, *arguments).result()
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
-    )
-    parser.add_argument("--shapes", nargs="+", choices=list(SHAPES), default=list(SHAPES))
-    parser.add_argument("--rows", nargs="+", type=int, help="sizes to try (default: those of the real logs)")
-    parser.add_argument("--quick", action="store_true", help="small logs, to check that the script runs")
-    options = parser.parse_args()
-
-    print("| Shape | Rows | File (GB) | Kept rows / users / items | Seconds | x first | Peak memory (GB) |")
-    print("| --- | --- | --- | --- | --- | --- | --- |")
-    for shape in options.shapes:
-        times = []
-        for rows in options.rows or ([200_000] if options.quick else SHAPES[shape][2]):
+def main(experiment: Experiment) -> None:
+    found = []
+    for shape, (*_, sizes) in SHAPES.items():
+        for rows in [200_000] if experiment.quick else sizes:
             with tempfile.TemporaryDirectory() as folder:
                 path = Path(folder) / "log.csv"
                 in_new_process(write_log, path, shape, rows)
-                seconds, peak, kept = in_new_process(measure, path)
-                times.append(seconds)
-                print(
-                    f"| {shape} | {rows:,} | {path.stat().st_size / 1e9:.2f} | {kept} "
-                    f"| {seconds:.1f} | {seconds / times[0]:.1f} | {peak:.2f} |",
-                    flush=True,
-                )
+                found.append((shape, rows, path.stat().st_size / 1e9, *in_new_process(measure, path)))
+    columns = ["shape", "rows", "file_gb", "seconds", "peak_gb", "kept rows / users / items"]
+    experiment.save_table("large_log", pd.DataFrame(found, columns=columns).round(2))
 
 
 if __name__ == "__main__":
-    main()
+    main(Experiment.from_command_line(__doc__))

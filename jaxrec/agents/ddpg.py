@@ -19,7 +19,7 @@ class ActorCritic(TDAgent):
     Nothing gives its vector a length, so it is fixed at 1 and `sigma` keeps its meaning.
     """
 
-    sigma: float = 0.15
+    sigma: float = 0.1
     tau: float = 0.003
     focus: float = setting(0.5, "Item feature k is scaled by k to the power of minus this.", low=0)
 

@@ -1,0 +1,80 @@
+"""Runs the manual's snippets, the notebooks and the experiments, with training cut to a small size."""
+
+import re
+import runpy
+import shlex
+import sys
+from pathlib import Path
+
+import nbformat
+import pytest
+from nbclient import NotebookClient
+
+from jaxrec import api
+from tests.conftest import SMALL
+
+ROOT = Path(__file__).parents[2]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+pytestmark = pytest.mark.filterwarnings("ignore:agent.* has no effect")
+
+
+@pytest.fixture(autouse=True)
+def in_an_empty_folder(tmp_path, monkeypatch, demo):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda path: path.name)
+def test_links_lead_somewhere(page):
+    links = re.findall(r"\]\((?!http)([^)#]+)", page.read_text("utf-8"))
+    assert [link for link in links if not (page.parent / link).exists()] == []
+
+
+def snippets(page):
+    return re.findall(r"```(sh|python|toml)\n(.*?)```", page.read_text("utf-8"), re.DOTALL)
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if snippets(page)], ids=lambda path: path.name)
+def test_snippets(page, cli, monkeypatch):
+    make_plan, namespace = api.make_plan, {}
+    monkeypatch.setattr(
+        api, "make_plan", lambda source, base, *search: make_plan(source, base | SMALL, *search)
+    )
+    Path("examples").symlink_to(ROOT / "examples")
+    for language, code in snippets(page):
+        if language == "python":
+            exec(code, namespace)
+        elif language == "toml":
+            Path("sweep.toml").write_text(code)
+            assert cli("sweep", "--config", "sweep.toml", "--samples", 1).returncode == 0
+        for line in re.findall(r"^jaxrec (.*)", code, re.MULTILINE) if language == "sh" else []:
+            done = cli(*shlex.split(line, comments=True))
+            assert done.returncode == 0, (line, done.stderr)
+
+
+@pytest.mark.parametrize("path", sorted(ROOT.glob("notebooks/*.ipynb")), ids=lambda path: path.stem)
+def test_notebooks(path):
+    notebook = nbformat.read(path, 4)
+    shrink = (
+        "import jaxrec.api as api; plan = api.make_plan; api.make_plan = lambda e, b, *s: plan(e, b | {}, *s)"
+    )
+    notebook.cells.insert(0, nbformat.v4.new_code_cell(shrink.format(SMALL)))
+    NotebookClient(notebook, timeout=600).execute()
+    assert any(
+        "image/png" in output.get("data", {}) for cell in notebook.cells for output in cell.get("outputs", [])
+    )
+
+
+@pytest.fixture(scope="module")
+def runs(tmp_path_factory):
+    return tmp_path_factory.mktemp("experiments")
+
+
+@pytest.mark.parametrize(
+    "name",
+    sorted(path.stem for path in ROOT.glob("experiments/*.py") if "__main__" in path.read_text("utf-8")),
+)
+def test_quick_experiments(name, runs, monkeypatch):
+    shared = ["--runs", str(runs)] if name.startswith("td_") else []
+    monkeypatch.setattr(sys, "argv", [name, "--quick", "--out", "results", *shared])
+    runpy.run_module(f"experiments.{name}", run_name="__main__", alter_sys=True)
+    assert any(path.stat().st_size for path in Path("results").iterdir())
