@@ -113,4 +113,4 @@ def final_views(log: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _is_last(user: np.ndarray) -> np.ndarray:
-    return user != np.append(user[1:], -1)
+    return np.diff(user, append=user[-1:] + 1) != 0
