@@ -1,7 +1,7 @@
 """RecoGym as an `Environment`: slates of one, and one impression a step."""
 
 from collections.abc import Mapping
-from typing import ClassVar, Self
+from typing import Any, ClassVar, Self
 
 import jax
 import jax.numpy as jnp
@@ -41,7 +41,7 @@ class RecoGym(Environment):
     @classmethod
     def restore(cls, settings: RecoGymSettings, arrays: Mapping[str, np.ndarray]) -> Self:
         tables = {name: jnp.asarray(array) for name, array in arrays.items()}
-        known = {name: tables[name] for name in CATALOGUE_ARRAYS}
+        known: dict[str, Any] = {name: tables[name] for name in CATALOGUE_ARRAYS}
         return cls(
             settings=settings,
             catalogue=Catalogue(**known, slate_size=1, history_length=tables["histories"].shape[1]),
