@@ -1,5 +1,6 @@
 """One function a command. Heavy imports stay inside them, so that --help is quick."""
 
+import os
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -73,6 +74,9 @@ def train(
 
     if (coordinator, processes, process_id) != (None, None, None):
         jaxrec.connect(None if coordinator == "auto" else coordinator, processes, process_id)
+        # The collectives library greets on file descriptor 1, which would spoil --json.
+        sys.stdout = os.fdopen(os.dup(1), "w")
+        os.dup2(2, 1)
     ranges = split_pairs(random or [], "--random")
     try:
         run = jaxrec.train(

@@ -65,7 +65,7 @@ def evaluated(
     from jaxrec.evaluation.statistics import group_numbers, summarise
 
     # A snapshot of a run that is still training is as good a measurement as any.
-    measured = results.assign(status=results["status"].mask(results["reward"].notna(), "finished"))
+    measured = results.assign(status=results["status"].replace("running", "finished"))
     rewards = summarise(measured, keys).drop(columns="unfinished")
     print("Greedy session reward over seeds, beside the reference policies:")
     _table(rewards.rename(columns={"mean": "reward"}))

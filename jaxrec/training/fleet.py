@@ -121,7 +121,8 @@ def _program(function: Callable, mesh: Mesh) -> Any:
 
     specs = SHARED, SPLIT, SPLIT, SHARED
     sharded = jax.shard_map(on_device, mesh=mesh, in_specs=specs, out_specs=SPLIT, check_vma=False)
-    return jax.jit(sharded, donate_argnums=2 if function is _advance else ())
+    donated = 2 if function is _advance else ()
+    return jax.jit(sharded, out_shardings=NamedSharding(mesh, SPLIT), donate_argnums=donated)
 
 
 def _init(loop: Loop, seed: Array, _: None) -> TrainState:

@@ -138,11 +138,11 @@ class RunFolder:
                 else pd.DataFrame({"run": [], "iteration": []}, dtype=int)
             )
         try:
-            found = pd.read_csv(path, float_precision="round_trip")
+            found = pd.read_csv(path, engine="pyarrow")  # which reads floats back exactly
             found.set_index(["run", "iteration"])
         except (ValueError, KeyError) as error:
             raise UserError(f"{path} is damaged ({error}).") from error
-        return found.fillna({"agent.td": ""}) if table == "results" else found
+        return _with_text_modes(found) if table == "results" else found
 
     def write(self, table: str, frame: pd.DataFrame) -> None:
         with staged(self.path / f"{table}.csv") as draft:
@@ -173,13 +173,7 @@ class RunFolder:
             for point in self.points
             for seed in seeds
         ]
-        table = (
-            pd.DataFrame(rows)
-            .rename_axis("run")
-            .reset_index()
-            .astype({"agent.td": object})
-            .fillna({"agent.td": ""})
-        )
+        table = _with_text_modes(pd.DataFrame(rows).rename_axis("run").reset_index())
         blank = dict.fromkeys(["failed_at", *FIGURES, *REFERENCE_FIGURES], float("nan"))
         return table.assign(status="waiting", iteration=0, **blank)
 
@@ -191,6 +185,11 @@ def _policy_shapes(agent: Any, catalogue: Any) -> Any:
 
 def _log_copy(run: Path, original: str) -> Path:
     return run / f"log{Path(original).suffix}"
+
+
+def _with_text_modes(results: pd.DataFrame) -> pd.DataFrame:
+    """A learner without TD has empty text for its mode, which a CSV cannot tell from a missing number."""
+    return results.astype({"agent.td": object}).fillna({"agent.td": ""})
 
 
 def _cell(value: Any) -> Any:

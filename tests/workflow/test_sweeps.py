@@ -61,7 +61,8 @@ def test_a_nan_run_fails_alone_and_is_never_averaged(train, trained):
     assert results["failed_at"][2:].between(1, 20).all() and results["reward"][2:].isna().all()
     np.testing.assert_array_equal(results[FIGURES][:2], trained.results[FIGURES])
     assert swept.summary()["failed"].tolist() == [0, 2]
-    assert swept.evaluate(checkpoint="best")["reward"].isna().tolist() == [False, False, True, True]
+    assert swept.evaluate()["reward"].isna().tolist() == [False, False, True, True]
+    assert swept.evaluate(checkpoint="best")["iteration"][2:].tolist() == [0, 0]
     with pytest.raises(UserError, match="failed"):
         swept.policy(3)
 
