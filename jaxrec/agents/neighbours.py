@@ -14,7 +14,7 @@ from jaxrec.agents.signals import fame, unit
 from jaxrec.agents.ucb import Arms
 from jaxrec.envs.protocol import Catalogue, Observation
 from jaxrec.settings import setting
-from jaxrec.topk import best_items
+from jaxrec.topk import best_items, top_k
 
 
 class Ranked(NamedTuple):
@@ -32,7 +32,7 @@ class Neighbours(Agent):
 
     name = "neighbours"
 
-    neighbours: int = setting(12, "Arms for each last-viewed item, itself included.", low=1, high=1024)
+    neighbours: int = setting(24, "Arms for each last-viewed item, itself included.", low=1, high=1024)
     prior: float = setting(300.0, "Impressions that an arm's prior is worth.", above=0)
     alpha: float = setting(0.7, "Weight of the uncertainty when exploring.", low=0)
 
@@ -60,12 +60,12 @@ class Neighbours(Agent):
         last = observation.history[:, -1]
         mean, deviation = (table[last] for table in self.posterior(state.arms))
         drawn = mean + self.alpha * deviation * jax.random.normal(key, mean.shape)
-        offers = Ranked(state.items[last], drawn)
-        return Action.plain(
-            best_items(lambda some: _spread(catalogue, *some), (last, offers), catalogue.slate_size, banned)[
-                0
-            ]
-        )
+        offers, size = Ranked(state.items[last], drawn), catalogue.slate_size
+        if banned is None and size <= drawn.shape[1]:  # the arms suffice, which spares scoring every item
+            slate = jnp.take_along_axis(offers.items, top_k(drawn, size), 1)
+            return Action.plain(jnp.where(last[:, None] >= 0, slate, top_k(fame(catalogue)[None], size)))
+        slate, _ = best_items(lambda some: _spread(catalogue, *some), (last, offers), size, banned)
+        return Action.plain(slate)
 
     def update(
         self, state: NeighboursState, catalogue: Catalogue, batch: Transition

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import special, stats
 
-from jaxrec.envs.recogym import RecoGym, RecoGymSettings, sampling
+from jaxrec.envs.recogym import RecoGymSettings, sampling
 from jaxrec.envs.recogym.world import draw_world, flip_partners
 from jaxrec.errors import UserError
 
@@ -51,11 +51,6 @@ def test_catalogue_is_standardised_and_knows_the_popular_items(worlds, logs):
     views = np.bincount(logs["table2"]["v"].dropna(), minlength=1000)
     assert 0.7 < np.corrcoef(catalogue.popularity, views)[0, 1] < 1
     assert np.isfinite(worlds["default"].catalogue.items).all()
-
-
-def test_restore(worlds):
-    env = worlds["default"]
-    jax.tree.map(np.testing.assert_array_equal, env, RecoGym.restore(env.settings, env.arrays()))
 
 
 @pytest.mark.parametrize(

@@ -1,26 +1,38 @@
 """RecoGym as an `Environment`: slates of one, and one impression a step."""
 
-from collections.abc import Mapping
 from typing import Any, ClassVar, Self
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import Array
 
-from jaxrec.envs.protocol import Catalogue, Environment, Observation, Step
+from jaxrec.envs.protocol import Environment, Observation, Step
 from jaxrec.envs.recogym.catalogue import build_catalogue, training_histories
 from jaxrec.envs.recogym.dynamics import Dynamics, Users
 from jaxrec.envs.recogym.settings import RecoGymSettings
 from jaxrec.envs.recogym.world import World, click_curve, draw_world
 
-CATALOGUE_ARRAYS = ("items", "users", "popularity")
+# An advert changes nothing but its own click, so there is nothing to plan. An item gets about a dozen clicks
+# in the paper's budget, so only shared weights can be learned. Quantiles of so rare a reward are all 0.
+QR_DQN = {
+    "gamma": 0.0,
+    "beta": False,
+    "huber": 1.0,
+    "specific": 0.003,
+    "item_rate": 0.0,
+    "rate": 3e-5,
+    "q_rate": 3e-5,
+    "anneal": 0.01,
+    "tau": 0.003,
+    "sigma": 0.02,
+}
 
 
 class RecoGym(Environment):
     """The state is a batch of `Users`, each about to see an impression."""
 
     name: ClassVar[str] = "recogym"
+    suggested: ClassVar[dict[str, dict[str, Any]]] = {"qr-dqn": QR_DQN}
     settings: RecoGymSettings
     world: World  # hidden from agents
     histories: Array  # [U, H] the organic training log, which agents may fit features on
@@ -32,22 +44,6 @@ class RecoGym(Environment):
         histories = training_histories(Dynamics(settings, world))
         catalogue = build_catalogue(histories, settings.num_products)
         return cls(settings=settings, catalogue=catalogue, world=world, histories=jnp.asarray(histories))
-
-    def arrays(self) -> dict[str, np.ndarray]:
-        """Every table, for `restore`."""
-        known = {name: getattr(self.catalogue, name) for name in CATALOGUE_ARRAYS}
-        return jax.device_get({**self.world._asdict(), **known, "histories": self.histories})
-
-    @classmethod
-    def restore(cls, settings: RecoGymSettings, arrays: Mapping[str, np.ndarray]) -> Self:
-        tables = {name: jnp.asarray(array) for name, array in arrays.items()}
-        known: dict[str, Any] = {name: tables[name] for name in CATALOGUE_ARRAYS}
-        return cls(
-            settings=settings,
-            catalogue=Catalogue(**known, slate_size=1, history_length=tables["histories"].shape[1]),
-            world=World(*(tables[name] for name in World._fields)),
-            histories=tables["histories"],
-        )
 
     @property
     def dynamics(self) -> Dynamics:
@@ -81,6 +77,9 @@ class RecoGym(Environment):
 
     def chance(self, logits: Array) -> Array:
         return click_curve(logits)
+
+    def training_histories(self) -> Array:
+        return self.histories
 
     def _reach_impression(self, key: Array, users: Users, block: int) -> Users:
         """Takes new users through their first visit, and everyone up to the next impression.
