@@ -16,6 +16,8 @@ from jaxrec.envs.protocol import Catalogue, Observation
 from jaxrec.settings import setting
 from jaxrec.topk import best_items, top_k
 
+HOPE = 0.05  # made-up clicks, as a share of the prior, so that early misses do not rule out a whole rank
+
 
 class Ranked(NamedTuple):
     items: Array  # [N, A] each item's neighbours, nearest first
@@ -45,7 +47,8 @@ class Neighbours(Agent):
         """[N, A] means and standard deviations. The prior is the average over items at that rank."""
         # Each item counts about once: a rate pooled over impressions would be that of the winning arms.
         evidence = arms.pulls + self.prior
-        typical = ((arms.earned / evidence).sum(0) + 1e-3) / ((arms.pulls / evidence).sum(0) + 2e-3)
+        earned, pulls = (arms.earned / evidence).sum(0), (arms.pulls / evidence).sum(0)
+        typical = (earned + HOPE) / (pulls + 2 * HOPE)
         mean = (arms.earned + self.prior * typical) / evidence
         return mean, jnp.sqrt(mean * jnp.abs(1 - mean) / evidence)
 
