@@ -1,7 +1,6 @@
 """The verbs. The command line has the same ones."""
 
 import contextlib
-import importlib.util
 import time
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
@@ -13,7 +12,7 @@ import pandas as pd
 from rich.console import Console
 
 from jaxrec.agents import AGENTS, Agent
-from jaxrec.config import flatten, read_config, section
+from jaxrec.config import flatten, merge, read_config, section
 from jaxrec.data import DataSettings, load_dataset
 from jaxrec.envs import lookup
 from jaxrec.envs.protocol import Environment
@@ -27,7 +26,6 @@ from jaxrec.training import devices, runner, watchers
 from jaxrec.training.capacity import plan_waves
 from jaxrec.training.folder import RunFolder
 from jaxrec.training.plan import make_plan
-from jaxrec.training.settings import RunSettings
 
 Table: TypeAlias = str | Path | pd.DataFrame
 Values = Mapping[str, Any] | None
@@ -90,38 +88,20 @@ def sweep(
     Arguments override `settings` (dotted keys), which override the TOML file `config`.
     `callback` gets a `Progress` after each chunk.
     """
-    file = read_config(config)
-    search = [
-        flatten(file.pop(name, {})) | flatten(given or {})
-        for name, given in (("grid", grid), ("random", random))
-    ]
-    draws = file.pop("samples", 10) if samples is None else samples
-    flags = {
-        "env": env,
-        "td": td,
-        "seeds": seeds,
-        "iterations": iterations,
-        "sessions": sessions,
-        "batch": batch,
-    }
-    values = {"env": "demo", "agent": "hac"} | flatten(file) | _agent_values(agent) | flatten(settings or {})
-    values |= flatten({key: value for key, value in flags.items() if value is not None})
-    values.pop("samples", None)
+    flags = {"env": env, "td": td, "samples": samples, "grid": grid, "random": random}
+    flags |= {"seeds": seeds, "iterations": iterations, "sessions": sessions, "batch": batch}
+    given = {key: value for key, value in flags.items() if value is not None}
+    defaults = {"env": "demo", "agent": "hac"}
+    values, search = merge(defaults, read_config(config), _agent_values(agent), settings or {}, given)
 
-    name = "sweep" if any(search) else values["agent"]
-    path = Path(
-        out
-        or f"runs/{name}-{time.strftime('%Y%m%d-%H%M%S', time.localtime(devices.agree(int(time.time()))[0]))}"
-    )
+    (now,) = devices.agree(int(time.time()))
+    name = "sweep" if search.grid or search.random else values["agent"]
+    path = Path(out or f"runs/{name}-{time.strftime('%Y%m%d-%H%M%S', time.localtime(now))}")
     require_new(path, f"Continue it with `jaxrec train --resume {path}`, or choose another folder.")
     source = lookup.find(values.pop("env"))
-    plan = make_plan(source, values, search[0], search[1], draws)
-    if plan.settings.tensorboard and not importlib.util.find_spec("tensorboardX"):
-        raise UserError("run.tensorboard needs jaxrec's `tensorboard` extra: pip install tensorboardX")
-    devices.agree(0)  # every process has seen that the folder is new
-    if devices.is_leader():
-        RunFolder.create(path, source, plan, *plan_waves(plan, source, path))
-    devices.agree(0)
+    plan = make_plan(source, values, *search)
+    watchers.require_tensorboard(plan.settings)
+    devices.on_leader(lambda: RunFolder.create(path, source, plan, *plan_waves(plan, source, path)))
     return resume(path, callback=callback, progress=progress)
 
 
@@ -149,24 +129,19 @@ def resume(
     progress: bool = True,
 ) -> Run:
     """Continues a run or sweep from its last checkpoint, to `iterations` in all if that is given."""
-    path, leader = load(run).path, devices.is_leader()
+    path = load(run).path
     with contextlib.ExitStack() as stack:
-        if leader:
-            stack.enter_context(RunFolder(path).writing())
-            if iterations is not None:
-                RunFolder(path).extend(RunSettings.build({"iterations": iterations}, "run").iterations)
-        devices.agree(0)
+        devices.on_leader(lambda: stack.enter_context(RunFolder(path).writing()))
+        if iterations is not None:
+            devices.on_leader(lambda: RunFolder(path).extend(iterations))
         folder, callbacks = RunFolder(path), [callback] if callback else []
-        if progress and leader:
+        if progress and devices.is_leader():
             callbacks.append(stack.enter_context(watchers.progress_bar()))
-        if folder.plan.settings.tensorboard:
+        if watchers.require_tensorboard(folder.plan.settings):
             callbacks.append(stack.enter_context(watchers.tensorboard_writer(path / "tensorboard")))
         runner.complete(folder, callbacks)
         finished = Run(path)
-        if leader:
-            with staged(path / "curve.png") as draft:
-                finished.plot().savefig(draft)
-    devices.agree(0)
+        devices.on_leader(lambda: _draw_curve(finished))
     for row in finished.results.query("status == 'failed'").itertuples():
         warnings.warn(
             f"Run {row.run} (seed {row.seed}) failed at iteration {row.failed_at:.0f}: it turned NaN.",
@@ -221,6 +196,11 @@ def simulate(
         return pd.concat(chunks, ignore_index=True)
     write_log(chunks, Path(out))
     return None
+
+
+def _draw_curve(run: Run) -> None:
+    with staged(run.path / "curve.png") as draft:
+        run.plot().savefig(draft)
 
 
 def _agent_values(agent: str | type[Agent] | Agent | None) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""Contract checks for a learner or an environment of your own. Each raises AssertionError with the cause."""
+"""Contract checks for a learner or an environment of your own. Each raises an error that names the cause."""
 
 from typing import Any
 
@@ -8,7 +8,7 @@ import numpy as np
 
 from jaxrec.agents import Agent
 from jaxrec.envs.protocol import PADDING, Environment, Observation
-from jaxrec.storage import named_leaves
+from jaxrec.storage import named_leaves, require_storable
 from jaxrec.training.loop import HEALTHY, Loop
 
 SESSIONS = 5
@@ -20,6 +20,7 @@ def check_environment(env: Environment) -> None:
     state, slate = env.reset(key, SESSIONS), jnp.tile(jnp.arange(size), (SESSIONS, 1))
     for name, leaf in named_leaves(state).items():
         _require(leaf.shape[:1] == (SESSIONS,), f"state leaf {name} must have a leading axis of sessions")
+    require_storable(state)
     _check_observation(env, env.observe(state))
 
     (after, step), again = (jax.jit(lambda env: env.step(key, state, slate))(env) for _ in range(2))
@@ -57,6 +58,7 @@ def check_agent(agent: Agent, env: Environment) -> None:
     """That it trains under jit, stays finite, and gives valid slates that respect bans."""
     loop, catalogue = Loop(env, agent, SESSIONS, batch=8), env.catalogue
     start = jax.jit(Loop.init)(loop, 0)
+    require_storable(start)
     _require(
         _layout(jax.eval_shape(Loop.iterate, loop, start, 0)[0]) == _layout(start),
         "update must keep the state's structure, shapes and dtypes",

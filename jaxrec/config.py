@@ -3,7 +3,7 @@
 import tomllib
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from jaxrec.errors import UserError
 
@@ -12,12 +12,33 @@ ALIASES = {"env.name": "env", "agent.name": "agent", "td": "agent.td"} | {
 }
 
 
+class Search(NamedTuple):
+    grid: dict[str, Any]
+    random: dict[str, Any]
+    samples: int  # draws from `random` for each point of `grid`
+
+
 def flatten(values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     flat: dict[str, Any] = {}
     for name, value in values.items():
         key = f"{prefix}{name}"
         flat |= flatten(value, f"{key}.") if isinstance(value, Mapping) else {ALIASES.get(key, key): value}
     return flat
+
+
+def merge(*layers: Mapping[str, Any]) -> tuple[dict[str, Any], Search]:
+    """Flat settings, and what is swept. Later layers override earlier ones."""
+    values: dict[str, Any] = {}
+    for layer in layers:
+        values |= flatten(layer)
+    for name in ("grid", "random"):
+        if name in values:
+            raise UserError(f"{name} must map settings to their values, not be {values[name]!r}.")
+    samples = values.pop("samples", 10)
+    if not isinstance(samples, int) or samples < 1:
+        raise UserError(f"samples must be a whole number of at least 1, not {samples!r}.")
+    fixed = {key: value for key, value in values.items() if not key.startswith(("grid.", "random."))}
+    return fixed, Search(flatten(section(values, "grid")), flatten(section(values, "random")), samples)
 
 
 def section(values: Mapping[str, Any], name: str) -> dict[str, Any]:
@@ -63,5 +84,7 @@ def split_pairs(pairs: Iterable[str], flag: str) -> dict[str, str]:
         key, equals, value = pair.partition("=")
         if not (key.strip() and equals):
             raise UserError(f"{flag} takes KEY=VALUE, not {pair!r}.")
+        if key.strip() in found and flag != "--set":
+            raise UserError(f"{flag} names {key.strip()} twice.")
         found[key.strip()] = value.strip()
     return found

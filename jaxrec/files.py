@@ -41,6 +41,8 @@ def require_new(folder: Path, advice: str) -> None:
     """Refuses a path that holds anything."""
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise UserError(f"{folder} already exists. {advice}")
+    if folder.resolve() == Path.cwd() or os.path.ismount(folder):
+        raise UserError(f"{folder} cannot be replaced by a finished folder. Name a new one inside it.")
 
 
 def cache_folder() -> Path:

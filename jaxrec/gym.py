@@ -26,6 +26,9 @@ class GymEnv(VectorEnv):
     metadata = {"autoreset_mode": AutoresetMode.SAME_STEP}
 
     def __init__(self, env: Environment, sessions: int = 32) -> None:
+        if sessions < 1:
+            raise UserError("sessions must be at least 1.")
+        self.state: State = None
         self.env, self.num_envs = jax.device_put(env), sessions
         features, profile = env.catalogue.items.shape[1], env.catalogue.users.shape[1]
         self.single_observation_space = Box(-np.inf, np.inf, (profile + features,))
@@ -34,23 +37,29 @@ class GymEnv(VectorEnv):
         self.action_space = gymnasium.vector.utils.batch_space(self.single_action_space, sessions)
 
     def reset(self, *, seed: int | None = None, options: dict | None = None) -> tuple[np.ndarray, dict]:
+        if options:
+            raise UserError("reset takes no options: sessions that end restart by themselves.")
         super().reset(seed=seed)
         self.key, key = jax.random.split(jax.random.key(self.np_random.integers(2**31)))
         self.state = self.env.reset(key, self.num_envs)
         return np.array(_flat(self.env, self.env.observe(self.state))), {}
 
     def step(self, actions: np.ndarray) -> tuple[Any, Any, Any, Any, dict]:
-        if np.shape(actions) != self.action_space.shape:
-            raise UserError(f"Actions must have shape {self.action_space.shape}, not {np.shape(actions)}.")
+        if self.state is None:
+            raise gymnasium.error.ResetNeeded("Call reset before step.")
+        if np.shape(actions) != self.action_space.shape or not np.isfinite(actions).all():
+            raise UserError(f"Actions must be finite numbers of shape {self.action_space.shape}.")
         self.key, self.state, seen = _step(self.env, self.key, self.state, np.asarray(actions, np.float32))
         observation, reward, left, timed_out, final, slate = map(np.array, seen)
-        return (
-            observation,
-            reward,
-            left,
-            timed_out,
-            {"final_obs": final, "_final_obs": left | timed_out, "slate": slate},
-        )
+        ended = left | timed_out
+        info = {
+            "final_obs": final,
+            "_final_obs": ended,
+            "final_info": {},
+            "_final_info": ended,
+            "slate": slate,
+        }
+        return observation, reward, left, timed_out, info
 
 
 def _flat(env: Environment, observation: Observation) -> Array:

@@ -42,7 +42,7 @@ def quantile_huber(estimate: Array, target: Array, threshold: ArrayLike = 1.0) -
 
 def cvar_weights(count: int, share: ArrayLike) -> Array:
     """Weights [M] on quantiles that average the worst `share` of outcomes. A share of 1 is the mean."""
-    return jnp.clip(share * count - jnp.arange(count), 0, 1) / jnp.multiply(share, count)
+    return jnp.divide(jnp.clip(share * count - jnp.arange(count), 0, 1), share * count)
 
 
 def vtd(v: Array, reward: Array, discount: Array, next_v: Array, distance: Distance = squared) -> Array:

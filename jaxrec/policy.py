@@ -32,19 +32,13 @@ class OpenCatalogue(Catalogue):
     average: Array  # [G]
 
     def profiles(self, observation: Observation) -> Array:
-        known, history, metadata = (
-            super().profiles(observation),
-            observation.history,
-            len(self.average) - self.items.shape[1],
-        )
-        if metadata < 0:  # users are anonymous, so their profiles hold no taste
-            return known
-        liked = (rows(self.items, history) * (history >= 0)[..., None]).sum(1)
-        taste = jnp.where(history[:, -1:] >= 0, direction(liked), self.average[metadata:])
-        guess = jnp.concatenate(
-            [jnp.broadcast_to(self.average[:metadata], (taste.shape[0], metadata)), taste], 1
-        )
-        return jnp.where(observation.user[:, None] == STRANGER, guess, known)
+        history, features = observation.history, self.items.shape[1]
+        guess = jnp.broadcast_to(self.average, (history.shape[0], len(self.average)))
+        if self.tastes:
+            liked = (rows(self.items, history) * (history >= 0)[..., None]).sum(1)
+            taste = jnp.where(history[:, -1:] >= 0, direction(liked), guess[:, -features:])
+            guess = jnp.concatenate([guess[:, :-features], taste], 1)
+        return jnp.where(observation.user[:, None] == STRANGER, guess, super().profiles(observation))
 
 
 class Policy:

@@ -113,7 +113,11 @@ class Run:
     def state(self, run: int = 0) -> tuple[Loop, TrainState]:
         """Row `run`'s latest full checkpoint, critics included, with the pure loop that it belongs to."""
         for wave in self.folder.waves:
-            for place in (wave.states, wave.states_without_replay):
+            for place in sorted(
+                (wave.states, wave.states_without_replay),
+                key=lambda x: checkpoints.saved(x)[-1:],
+                reverse=True,
+            ):
                 if run in wave.runs and (stored := checkpoints.saved(place)):
                     loop = self.folder.plan.point(run).loop(self.folder.source)
                     like = jax.eval_shape(Loop.init, loop, 0)

@@ -6,6 +6,7 @@ Every other field is static: changing it changes the program.
 
 import dataclasses
 import functools
+import inspect
 import math
 import numbers
 import typing
@@ -44,6 +45,9 @@ class Settings:
     structural: ClassVar[tuple[str, ...]] = ()  # floats that tables are built from, so runs cannot share them
 
     def __init_subclass__(cls) -> None:
+        inherited = {field.name for field in dataclasses.fields(cls)}
+        for name in (inherited & vars(cls).keys()) - inspect.get_annotations(cls).keys():
+            raise UserError(f"{cls.__name__}.{name} needs a type annotation, or its new default is ignored.")
         dataclasses.dataclass(frozen=True, kw_only=True)(cls)
         kinds = cls.kinds()
         traced = [name for name, kind in kinds.items() if kind is float]

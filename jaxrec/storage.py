@@ -43,6 +43,12 @@ def named_leaves(tree: Any) -> dict[str, Any]:
     return {jax.tree_util.keystr(path, simple=True, separator="."): leaf for path, leaf in leaves}
 
 
+def require_storable(tree: Any) -> None:
+    for name, leaf in named_leaves(tree).items():
+        if not (isinstance(leaf.dtype, np.dtype) and leaf.dtype.kind in "biuf"):
+            raise UserError(f"{name} cannot be stored as {leaf.dtype}. Keep float32, or a key's key_data.")
+
+
 def fill(like: Any, arrays: dict[str, np.ndarray], path: Path, lead: tuple[int, ...] = ()) -> Any:
     """`like` with its leaves replaced by `arrays`, which were read from `path` and have extra `lead` axes."""
     wanted = named_leaves(like)

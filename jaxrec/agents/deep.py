@@ -146,11 +146,8 @@ class DeepAgent(ReplayAgent):
 
     def policy(self, state: DeepState) -> dict:
         """The averaged weights, which rank better than the noisy latest ones, without the critics."""
-        return {
-            name: weights
-            for name, weights in state.target.items()
-            if name == self.ranker or name not in self.rates()
-        }
+        critics = {"v", "q"} - {self.ranker}
+        return {name: weights for name, weights in state.target.items() if name not in critics}
 
     def scores(self, policy: dict, catalogue: Catalogue, observation: Observation) -> Array:
         net = self.network(policy, catalogue)

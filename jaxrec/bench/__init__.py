@@ -15,7 +15,10 @@ SUITES = ("paper", "learners", "scaling", "accelerator", "verbs")
 
 
 def cases(suite: str) -> list[dict[str, Any]]:
-    """Each case changes the paper's shape. `items`, `history` and `learn` are keys of the benchmark alone."""
+    """Each case changes the paper's shape. `items`, `history` and `learn` are keys of the benchmark alone.
+
+    The first two always take a generated simulator of that size.
+    """
     if suite == "paper":
         return [{"seeds": 1}, {"seeds": 8}]
     if suite == "learners":
@@ -54,7 +57,7 @@ def run_suite(
         if name == "verbs":
             tables[name] = time_verbs(env)
             continue
-        changed = [flatten(case) | flatten(given) | ({"env": env} if env else {}) for case in cases(name)]
+        changed = [({"env": env} if env else {}) | flatten(case) | flatten(given) for case in cases(name)]
         distinct = {repr(sorted(case.items())): case for case in changed}
         tables[name] = pd.DataFrame([time_training(case, iterations) for case in distinct.values()])
     return tables

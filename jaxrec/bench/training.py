@@ -30,15 +30,17 @@ def time_training(case: Mapping[str, Any], iterations: int | None = None) -> dic
     devices.prepare()
     values: dict[str, Any] = PAPER_SHAPE | dict(case)
     sizes = {key: values.pop(key) for key in ("items", "history") if key in values}
-    source = lookup.find(values.pop("env")) if "env" in values else generated_simulator(**sizes)
+    env = values.pop("env", None)
+    source = generated_simulator(**sizes) if sizes or env is None else lookup.find(env)
     learn = values.pop("learn", True)
     with warnings.catch_warnings(action="ignore"):  # not every learner has critics and a replay
         plan = make_plan(source, values, {}, {}, 1)
     point, seeds = plan.points[0], len(plan)
-    runs_at_once(Footprint.of(point.loop(source)), 0)  # refuses what cannot fit
+    loop = point.loop(source)
+    runs_at_once(Footprint.of(loop), 0)  # refuses what cannot fit
 
     with measured() as used:
-        fleet = Fleet(source.env(point.env), [point] * seeds, range(seeds))
+        fleet = Fleet(loop.env, [point] * seeds, range(seeds), loop.log)
         states, at = fleet.init(), 0
 
         def each(count: int) -> float:

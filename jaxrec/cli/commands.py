@@ -136,7 +136,9 @@ def recommend(
 
     from jaxrec.cli import output
 
-    clicked = [item for item in next(csv.reader([history], skipinitialspace=True)) if item]
+    clicked = [
+        item for line in csv.reader(history.splitlines(), skipinitialspace=True) for item in line if item
+    ]
     output.recommended(jaxrec.load(run).policy(row, checkpoint).recommend(clicked, user, k, not seen), json)
 
 

@@ -26,12 +26,20 @@ def find(env: EnvLike) -> Source:
     if isinstance(env, Simulator):
         return env
     if isinstance(env, type):
+        if ENVIRONMENTS.get(getattr(env, "name", "")) is not env:
+            raise UserError(
+                "Give your environment a `name` of its own: a run stores the name, never the code."
+            )
         return Generated(env)
+    if not isinstance(env, str | Path):
+        raise UserError(
+            f"env must be a name, folder, Simulator or environment class, not a {type(env).__name__}."
+        )
     if env == "demo":
         return demo()
     if env in ENVIRONMENTS:
         return Generated(ENVIRONMENTS[str(env)])
-    if not isinstance(env, str | Path) or not Path(env).exists():
+    if not Path(env).exists():
         raise UserError(
             f"There is no environment {str(env)!r}. Name a folder, or: demo, {', '.join(ENVIRONMENTS)}."
         )
@@ -61,8 +69,14 @@ def demo() -> Simulator:
     """The simulator of the generated log, fitted on first use and then cached."""
     recipe = hashlib.sha256(repr((__version__, ModelSettings())).encode()).hexdigest()[:12]
     folder = cache_folder() / f"demo-{recipe}"
-    folder.parent.mkdir(parents=True, exist_ok=True)
-    with FileLock(folder.with_suffix(".lock")):
+    try:
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        lock = FileLock(folder.with_suffix(".lock")).acquire()
+    except OSError as error:
+        raise UserError(
+            f"Cannot use the cache {folder.parent}: {error.strerror}. Set JAXREC_CACHE."
+        ) from error
+    with lock:
         if not folder.exists():
             from jaxrec.api import fit
 

@@ -44,6 +44,8 @@ class Catalogue(struct.PyTreeNode):
     popularity: Array  # [N] float32: how often the training log chose each item
     slate_size: int = struct.field(pytree_node=False)
     history_length: int = struct.field(pytree_node=False)
+    # Whether a profile ends with the direction [F] of the items that its user likes.
+    tastes: bool = struct.field(pytree_node=False, default=False, kw_only=True)
     contexts: dict[str, Any] = struct.field(default_factory=dict, kw_only=True)  # fitted features, by name
 
     def profiles(self, observation: Observation) -> Array:

@@ -73,8 +73,13 @@ def chosen_snapshots(folder: RunFolder, checkpoint: Checkpoint) -> dict[Wave, li
     stored = {wave: iterations for wave in folder.waves if (iterations := wave.snapshots())}
     if not stored:
         raise UserError(f"{folder.path} has no snapshot yet.")
-    if checkpoint in ("best", "all"):
+    if checkpoint == "all":
         return stored
+    if checkpoint == "best":  # among the curve's points, so that it does not depend on when saves fell
+        every = folder.plan.settings.evaluate_every
+        return {
+            wave: [i for i in found if i % every == 0 or i == found[-1]] for wave, found in stored.items()
+        }
     if checkpoint == "latest":
         return {wave: iterations[-1:] for wave, iterations in stored.items()}
     found = {

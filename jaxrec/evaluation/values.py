@@ -31,6 +31,7 @@ def measure_values(
 
     Rollouts start from states as they were visited, hidden temper included. They follow the policy that
     the critic's loss bootstraps on: the greedy one for standard Q, and otherwise the exploring one.
+    Returns stop with the session, so measure where users leave before any step limit, as by default.
     """
     agent, env = loop.agent, loop.env
     assert isinstance(agent, TDAgent)

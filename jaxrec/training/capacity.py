@@ -11,8 +11,12 @@ import jax
 import psutil
 from jax.extend.core import Jaxpr, jaxprs_in_params
 
+from jaxrec.envs.protocol import Environment
 from jaxrec.envs.source import Source
 from jaxrec.errors import UserError
+from jaxrec.evaluation.sessions import SEATS
+from jaxrec.storage import require_storable
+from jaxrec.topk import block_size
 from jaxrec.training.loop import Loop
 from jaxrec.training.plan import Plan
 
@@ -33,15 +37,19 @@ class Footprint(NamedTuple):
     @classmethod
     def of(cls, loop: Loop) -> "Footprint":
         state = jax.eval_shape(Loop.init, loop, 0)
+        require_storable(state)
         program = jax.make_jaxpr(Loop.iterate)(loop, state, 0).jaxpr
         in_place = {leaf.shape for leaf in jax.tree.leaves(state.replay)}
-        working = LIVE_SHARE * _bytes([x for x in _intermediates(program) if x.shape not in in_place])
-        return cls(
-            _bytes(state),
-            _bytes(state.replay),
-            _bytes(jax.eval_shape(loop.agent.policy, state.learner)),
-            working,
-        )
+        training = LIVE_SHARE * _bytes([x for x in _intermediates(program) if x.shape not in in_place])
+        policy = _bytes(jax.eval_shape(loop.agent.policy, state.learner))
+        return cls(_bytes(state), _bytes(state.replay), policy, max(training, evaluation_bytes(loop.env)))
+
+
+def evaluation_bytes(env: Environment) -> float:
+    """For one run: its seats' scores and history features, with room for two copies of each."""
+    items, features = env.catalogue.items.shape
+    scores = min(SEATS, block_size(items)) * items
+    return 3 * 4 * (scores + SEATS * env.catalogue.history_length * features)
 
 
 def plan_waves(plan: Plan, source: Source, folder: Path) -> tuple[list[range], bool]:
@@ -80,25 +88,33 @@ def plan_waves(plan: Plan, source: Source, folder: Path) -> tuple[list[range], b
 
 def runs_at_once(size: Footprint, asked: float) -> int:
     """The host holds a wave to save it, and an accelerator holds it to train it."""
-    free, stats = psutil.virtual_memory().available, jax.local_devices()[0].memory_stats()
-    one = HOST_COPIES * size.state
-    if stats:
-        room = 0.7 * stats["bytes_limit"]
-        fits = min(room // (size.state + size.working) * jax.device_count(), (asked or free / 2) // one)
-    else:
-        room = asked or 0.8 * free
-        spare = (asked or min(free / 2, HOST_SHARE)) - size.working * jax.local_device_count()
-        fits = max(spare // one, one + size.working <= room)
-    if fits < 1:
-        culprit = (
-            "agent.replay_size"
-            if HOST_COPIES * size.replay > size.working
-            else "run.batch, run.sessions or agent.width"
-        )
-        raise UserError(
-            f"One run needs {(one + size.working) / GB:.1f} GB of {room / GB:.1f} GB. Lower {culprit}."
-        )
-    return int(fits)
+    free, saving = psutil.virtual_memory().available, HOST_COPIES * size.state
+    on_host = 0 if accelerator_bytes() else size.working
+    limits = [(saving + on_host, asked or 0.8 * free, "run.memory_gb allows" if asked else "the host has")]
+    fits = ((asked or min(free / 2, HOST_SHARE)) - on_host * jax.local_device_count()) // saving
+    if room := accelerator_bytes():
+        limits.append((size.state + size.working, room, "the accelerator has"))
+        fits = min(room // (size.state + size.working) * jax.device_count(), (asked or free / 2) // saving)
+    for need, room, whose in limits:
+        if need > room:
+            culprit = "agent.replay_size" if saving > size.working else "run.batch or run.sessions"
+            raise UserError(
+                f"One run needs {need / GB:.2f} GB, and {whose} {room / GB:.2f}. Lower {culprit}."
+            )
+    return int(max(fits, 1))
+
+
+def require_room(loop: Loop, runs: int) -> None:
+    """Refuses a wave that was planned for larger devices than these."""
+    size = Footprint.of(loop)
+    if runs_at_once(size, psutil.virtual_memory().available) < runs:
+        raise UserError(f"This sweep was planned in waves of {runs} runs, which do not fit on this machine.")
+
+
+def accelerator_bytes() -> float:
+    """What jaxrec lets itself use of one accelerator, or 0 on a CPU."""
+    stats = jax.local_devices()[0].memory_stats()
+    return 0.7 * stats["bytes_limit"] if stats else 0
 
 
 def _intermediates(jaxpr: Jaxpr) -> Iterator[Any]:

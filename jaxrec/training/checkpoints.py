@@ -1,6 +1,7 @@
 """Full states of a wave, in Orbax folders. Arrays are stored whole, so any device count loads them."""
 
 import logging
+import textwrap
 import zlib
 from pathlib import Path
 from typing import Any
@@ -36,12 +37,8 @@ def save(folder: Path, iteration: int, state: Any, keep: int) -> None:
                 orbax.save(_path(folder, iteration), arrays, custom_metadata=about)
     except Exception as error:  # a full disk surfaces as any of several types, from three libraries
         _prune(folder, None)
-        reason = (
-            str(error).split("[")[0] if "No space left" not in str(error) else "no space is left on the disk"
-        )
-        raise UserError(
-            f"Cannot write a checkpoint in {folder}: {reason}. Earlier ones are intact, so you can resume."
-        ) from error
+        spared = "Earlier ones are intact, so you can resume."
+        raise UserError(f"Cannot write a checkpoint in {folder}: {_reason(error)}. {spared}") from error
     _prune(folder, keep)
 
 
@@ -50,21 +47,31 @@ def load(folder: Path, iteration: int, like: Any, runs: int) -> Any:
     from orbax.checkpoint import v1 as orbax
 
     path = _path(folder, iteration)
-    damaged = (
-        f"The checkpoint {path} is damaged. Delete that folder, and resuming starts from the one before."
-    )
+    before = max([0, *(earlier for earlier in saved(folder) if earlier < iteration)])
+    advice = f"If you delete that folder, resuming trains again from iteration {before}."
     try:
         about: Any = orbax.metadata(path).custom_metadata
         version, checksum, arrays = about["format"], about["checksum"], dict(orbax.load(path))
+    except MemoryError:
+        raise
     except Exception as error:
-        raise UserError(damaged) from error
+        raise UserError(
+            f"The checkpoint {path} is damaged or unreadable: {_reason(error)}. {advice}"
+        ) from error
     check_format(version, path)
     if _checksum(arrays) != checksum:
-        raise UserError(damaged)
+        raise UserError(f"The checkpoint {path} is damaged: its checksum is wrong. {advice}")
     empty = {
         name: np.zeros((runs, *x.shape), x.dtype) for name, x in named_leaves(like).items() if not x.size
     }
     return fill(like, empty | jax.device_get(arrays), path, (runs,))
+
+
+def _reason(error: Exception) -> str:
+    """TensorStore buries the cause in pages of context."""
+    if "No space left" in str(error):
+        return "no space is left on the disk"
+    return textwrap.shorten(str(error).split("[")[0] or repr(error), 200)
 
 
 def _path(folder: Path, iteration: int) -> Path:

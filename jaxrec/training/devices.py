@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -52,6 +53,10 @@ def connect(
         raise UserError(f"Cannot join the cluster: {error}") from error
 
 
+def description() -> str:
+    return f"{jax.device_count()} x {jax.devices()[0].device_kind}"
+
+
 def is_leader() -> bool:
     """Only one process writes files and prints."""
     return jax.process_index() == 0
@@ -69,3 +74,16 @@ def agree(*numbers: int) -> list[int]:
     if jax.process_count() == 1:
         return list(numbers)
     return np.asarray(multihost_utils.process_allgather(np.array(numbers, np.int32))).max(0).tolist()
+
+
+def on_leader(action: Callable[[], object]) -> None:
+    """Process 0 acts once all have arrived, and the others wait for it and stop if it fails."""
+    agree(0)
+    try:
+        if is_leader():
+            action()
+    except UserError:
+        agree(1)
+        raise
+    if agree(0)[0]:
+        raise UserError("Process 0 has stopped; its output gives the cause.")

@@ -12,6 +12,7 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from jaxrec.envs.protocol import Environment
 from jaxrec.evaluation.sessions import Outcomes, figures, greedy, play, session_key
+from jaxrec.training.capacity import accelerator_bytes, evaluation_bytes
 from jaxrec.training.devices import to_host
 from jaxrec.training.loop import Loop, TrainState
 from jaxrec.training.offline import Logged
@@ -41,7 +42,7 @@ class Fleet:
         devices = jax.devices() if jax.process_count() > 1 else jax.devices()[: len(seeds)]
         self.mesh = Mesh(np.array(devices), ("runs",))
         self.count, self.settings = len(seeds), points[0].run
-        self.batch_size = len(devices) * lanes(self.count, len(devices))
+        self.batch_size = len(devices) * lanes(self.count, len(devices), env)
         loop = Loop(env.replace(settings=None), points[0].agent, self.settings.sessions, self.settings.batch)
         self.shared = self._put(loop.replace(agent=None, log=log), SHARED)
         agents, envs = jax.tree.map(lambda *x: np.array(x, np.float32), *[(p.agent, p.env) for p in points])
@@ -102,9 +103,9 @@ class Fleet:
         return [run(self.shared, own, batch, scalars) for own, batch in zip(self.own, batches, strict=True)]
 
 
-def lanes(runs: int, devices: int) -> int:
-    """The runs that a device steps at once."""
-    return 1 if jax.default_backend() == "cpu" else -(-runs // devices)
+def lanes(runs: int, devices: int, env: Environment) -> int:
+    """The runs that a device steps at once. Only an evaluation of many snapshots meets the memory limit."""
+    return int(max(1, min(-(-runs // devices), accelerator_bytes() // evaluation_bytes(env))))
 
 
 @functools.cache

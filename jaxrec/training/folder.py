@@ -1,4 +1,4 @@
-"""The layout of a run folder. docs/runs.md describes it."""
+"""The layout of a run folder. docs/sweeps.md describes it."""
 
 import dataclasses
 import functools
@@ -23,8 +23,10 @@ from jaxrec.evaluation.references import REFERENCE_FIGURES
 from jaxrec.evaluation.sessions import FIGURES
 from jaxrec.files import remove_drafts, staged
 from jaxrec.storage import fill, read_arrays, read_json, write_json
+from jaxrec.training import checkpoints, devices
 from jaxrec.training.contexts import WithContexts, context_names
 from jaxrec.training.plan import Plan, Point
+from jaxrec.training.settings import RunSettings
 
 MANIFEST = "run.json"
 
@@ -79,7 +81,7 @@ class RunFolder:
             "waves": [[wave.start, wave.stop] for wave in waves],
             "keep_replay": keep_replay,
             "versions": {"jaxrec": __version__, "python": platform.python_version()} | libraries,
-            "devices": f"{jax.device_count()} x {jax.devices()[0].device_kind}",
+            "devices": devices.description(),
         }
         if contexts := context_names(point.agent for point in plan.points):
             source, manifest["contexts"] = WithContexts(source, contexts), contexts
@@ -111,6 +113,7 @@ class RunFolder:
 
     def extend(self, iterations: int) -> None:
         """Changes the total number of iterations."""
+        iterations = RunSettings.build({"iterations": iterations}, "run").iterations
         reached = max(
             self.read("results")["iteration"].max(),
             *(max(wave.snapshots(), default=0) for wave in self.waves),
@@ -119,6 +122,10 @@ class RunFolder:
             raise UserError(
                 f"{self.path} has already reached iteration {reached}; iterations is the total to reach."
             )
+        if iterations > reached and any(
+            w.snapshots() and not checkpoints.saved(w.states) for w in self.waves
+        ):
+            warnings.warn("Runs without a full checkpoint will train again from the start.", stacklevel=2)
         self.manifest["settings"]["run.iterations"] = iterations
         write_json(self.path / MANIFEST, self.manifest)
 

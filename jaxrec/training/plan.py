@@ -118,7 +118,11 @@ def make_plan(
         raise UserError(f"This sweep has {count:,.0f} runs; the limit is 1 to {MOST_RUNS:,}.")
 
     combinations = [dict(zip(grid, values, strict=True)) for values in itertools.product(*grid.values())]
-    wanted = [{**base, **fixed, **drawn} for fixed in combinations for drawn in _draws(ranges, samples)]
+    wanted = [
+        {**base, **fixed, **drawn}
+        for fixed in combinations
+        for drawn in _draws(ranges, samples, _whole_numbers(source))
+    ]
     points = []
     notices: set[str] = set()
     for combination in wanted:
@@ -168,22 +172,32 @@ def _applicable(values: dict[str, Any], mixed: bool, notices: set[str]) -> dict[
     return {key: value for key, value in values.items() if key.removeprefix("agent.") not in foreign}
 
 
-def _draws(ranges: Mapping[str, Any], samples: int) -> list[dict[str, Any]]:
+def _whole_numbers(source: Source) -> set[str]:
+    classes: list[tuple[str, type[Settings]]] = [
+        ("run", RunSettings),
+        ("env", source.settings_type),
+        *(("agent", x) for x in AGENTS.values()),
+    ]
+    return {f"{part}.{name}" for part, cls in classes for name, kind in cls.kinds().items() if kind is int}
+
+
+def _draws(ranges: Mapping[str, Any], samples: int, whole: set[str]) -> list[dict[str, Any]]:
     random = np.random.default_rng(0)
     return [
-        {key: _draw(random, key, spec) for key, spec in ranges.items()}
+        {key: _draw(random, key, spec, key in whole) for key, spec in ranges.items()}
         for _ in range(samples if ranges else 1)
     ]
 
 
-def _draw(random: np.random.Generator, key: str, spec: Any) -> Any:
+def _draw(random: np.random.Generator, key: str, spec: Any, whole: bool) -> Any:
     if isinstance(spec, list | tuple) and spec:
         return spec[random.integers(len(spec))]
     try:
         *scale, low, high = str(spec).split(":")
         ends = np.array([float(low), float(high)])
         if ends[0] < ends[1] and (not scale or (scale == ["log"] and ends[0] > 0)):
-            return float(f"{np.exp(random.uniform(*np.log(ends))) if scale else random.uniform(*ends):.3g}")
+            drawn = np.exp(random.uniform(*np.log(ends))) if scale else random.uniform(*ends)
+            return round(drawn) if whole else float(f"{drawn:.3g}")
     except ValueError:
         pass
     raise UserError(f"The range of {key} must be LOW:HIGH, log:LOW:HIGH or a list of choices, not {spec!r}.")

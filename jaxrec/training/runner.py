@@ -1,6 +1,7 @@
 """The host's loop: runs chunks, and between them logs, evaluates and saves."""
 
 import contextlib
+import dataclasses
 import signal
 import threading
 import time
@@ -16,7 +17,8 @@ from jaxrec.evaluation.sessions import CURVE, REPORTED, session_key
 from jaxrec.files import remove
 from jaxrec.storage import write_arrays, write_json
 from jaxrec.training import checkpoints
-from jaxrec.training.devices import agree, is_leader
+from jaxrec.training.capacity import require_room
+from jaxrec.training.devices import agree, description, is_leader
 from jaxrec.training.fleet import Fleet, Spread
 from jaxrec.training.folder import RunFolder, Wave
 from jaxrec.training.loop import HEALTHY, Loop, window_means
@@ -47,37 +49,37 @@ def complete(folder: RunFolder, callbacks: Sequence[Callback] = ()) -> None:
         waves = [wave for wave in folder.waves if not tables.closed(wave.runs, plan.settings.iterations)]
         agree(0)  # every process has read the tables before the leader changes them
         if waves:
-            found = {
-                env: reference_figures(
-                    folder.source.env(env), session_key(REPORTED), plan.settings.eval_sessions
-                )
-                for env in dict.fromkeys(point.env for point in plan.points)
-            }
-            tables.update(range(len(plan)), [found[plan.point(run).env] for run in range(len(plan))])
+            tables.reopen(plan.settings.iterations)
+            tables.update(range(len(plan)), _references(folder))
         for wave in waves:
             WaveRunner(folder, wave, tables, callbacks, signals).run()
 
 
+def _references(folder: RunFolder) -> list[dict[str, float]]:
+    """For each run; played once for each distinct environment."""
+    plan, key = folder.plan, session_key(REPORTED)
+    found = {
+        env: reference_figures(folder.source.env(env), key, plan.settings.eval_sessions)
+        for env in dict.fromkeys(point.env for point in plan.points)
+    }
+    return [found[plan.point(run).env] for run in range(len(plan))]
+
+
+@dataclasses.dataclass
 class WaveRunner:
-    def __init__(
-        self, folder: RunFolder, wave: Wave, tables: Tables, callbacks: Sequence[Callback], signals: list[int]
-    ) -> None:
-        self.folder, self.wave, self.tables, self.callbacks, self.signals = (
-            folder,
-            wave,
-            tables,
-            callbacks,
-            signals,
-        )
-        plan = folder.plan
-        point = plan.point(wave.runs[0])
-        self.settings, self.loop = point.run, point.loop(folder.source)
-        self.fleet = Fleet(
-            self.loop.env,
-            [plan.point(r) for r in wave.runs],
-            [plan.seed(r) for r in wave.runs],
-            self.loop.log,
-        )
+    folder: RunFolder
+    wave: Wave
+    tables: Tables
+    callbacks: Sequence[Callback]
+    signals: list[int]  # received so far
+
+    def __post_init__(self) -> None:
+        plan, wave = self.folder.plan, self.wave
+        points, seeds = [plan.point(run) for run in wave.runs], [plan.seed(run) for run in wave.runs]
+        self.settings, self.loop = points[0].run, points[0].loop(self.folder.source)
+        if description() != self.folder.manifest["devices"]:
+            require_room(self.loop, len(wave.runs))
+        self.fleet = Fleet(self.loop.env, points, seeds, self.loop.log)
         self.failed_at = np.full(len(wave.runs), HEALTHY)
         self.iteration, self.states = self._restore()
 
@@ -119,9 +121,6 @@ class WaveRunner:
             )
             self.failed_at = state.failed_at
         self.tables.rewind(self.wave.runs, iteration, self.settings)
-        for later in self.wave.snapshots() if is_leader() else []:
-            if later > iteration:
-                remove(self.wave.snapshot(later))
         return iteration, self.fleet.spread(state) if iteration else self.fleet.init()
 
     def _log(self) -> list[dict[str, Any]]:
@@ -138,9 +137,8 @@ class WaveRunner:
         stored, failed_at = self.fleet.gather(
             [(p, state.failed_at) for p, state in zip(policies, self.states, strict=True)]
         )
-        for weights in jax.tree.leaves(
-            stored
-        ):  # the very last update can break a run before any loss shows it
+        # The very last update can break a run before any loss shows it.
+        for weights in jax.tree.leaves(stored):
             broken = np.isnan(weights).reshape(len(weights), -1).any(1)
             failed_at = np.where(broken & (failed_at == HEALTHY), self.iteration, failed_at)
         self.failed_at = failed_at
@@ -149,12 +147,8 @@ class WaveRunner:
         return policies
 
     def _evaluate(self) -> list[dict[str, Any]]:
-        found = self.fleet.evaluate(
-            self._snapshot(),
-            min(self.settings.curve_sessions, self.settings.eval_sessions),
-            CURVE,
-            per_seed=True,
-        )
+        sessions = min(self.settings.curve_sessions, self.settings.eval_sessions)
+        found = self.fleet.evaluate(self._snapshot(), sessions, CURVE, per_seed=True)
         rows = self.tables.add("curves", self.wave.runs, self.iteration, self._unless_failed(found))
         self._report(found, "running")
         return rows
@@ -169,15 +163,15 @@ class WaveRunner:
         checkpoints.save(place, self.iteration, state, keep=1 if last else 2)
 
     def _close(self, chunks: list[tuple[int, float]]) -> None:
-        self._save(last=True)
-        found = self.fleet.evaluate(self.fleet.policies(self.states), self.settings.eval_sessions, REPORTED)
         if is_leader() and chunks:
             iterations, seconds = np.sum(chunks[1:] or chunks, 0)  # the first chunk meets cold memory
             timing = {f"{name}_seconds": spent for name, spent in self.fleet.seconds.items()}
-            write_json(
-                self.wave.folder / "timing.json", timing | {"ms_per_iteration": 1e3 * seconds / iterations}
-            )
+            timing["ms_per_iteration"] = 1e3 * seconds / iterations
+            write_json(self.wave.folder / "timing.json", timing)
+        self._save(last=True)
+        found = self.fleet.evaluate(self.fleet.policies(self.states), self.settings.eval_sessions, REPORTED)
         self._report(found, "finished")
+        self.tables.flush()
         if is_leader() and not self.folder.manifest["keep_replay"] and self.wave.states.exists():
             remove(self.wave.states.rename(self.wave.folder / ".draft-state"))
 

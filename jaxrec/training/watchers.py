@@ -1,6 +1,7 @@
 """Callbacks that come with jaxrec: the progress bar and TensorBoard."""
 
 import contextlib
+import importlib.util
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -8,7 +9,9 @@ import numpy as np
 from rich import progress as bars
 from rich.console import Console
 
+from jaxrec.errors import UserError
 from jaxrec.training.runner import Callback, Progress
+from jaxrec.training.settings import RunSettings
 
 
 @contextlib.contextmanager
@@ -42,6 +45,13 @@ def progress_bar() -> Iterator[Callback]:
                 )
 
         yield show
+
+
+def require_tensorboard(settings: RunSettings) -> bool:
+    """Whether TensorBoard output is asked for, in which case it must be installed."""
+    if settings.tensorboard and not importlib.util.find_spec("tensorboardX"):
+        raise UserError("run.tensorboard needs jaxrec's `tensorboard` extra: pip install tensorboardX")
+    return settings.tensorboard
 
 
 @contextlib.contextmanager

@@ -121,6 +121,8 @@ def test_a_plugin_file_and_a_sweep_from_toml(cli, command, tmp_path):
         ("sweep --grid run.seeds=1,2", "cannot be swept"),
         ("sweep --random agent.rate=log:0:1", "LOW:HIGH"),
         ("sweep --seeds 100000 --grid agent.sigma=1,2", "limit"),
+        ("sweep --grid agent.sigma=1 --grid agent.sigma=2", "twice"),
+        ("sweep --random agent.sigma=0:1 --set samples=2.5", "samples must be"),
         ("evaluate missing", "does not exist"),
         ("fit missing.csv --out sim", "missing.csv"),
         ("fit demo --out sim --set model.widht=3", "Did you mean 'model.width'"),

@@ -91,6 +91,8 @@ def test_gymnasium_sees_whole_sessions():
             spent += list(7 * info["episode"]["l"][left] - 6 * info["episode"]["r"][left])
             assert not np.array_equal(info["final_obs"][left], observation[left])
     assert len(spent) > 50 and min(spent) > 19
+    with pytest.raises(jaxrec.UserError, match="finite"):
+        env.step(env.action_space.sample() * np.nan)
 
 
 def test_simulated_logs_follow_their_policy_and_can_be_fitted(trained, tmp_path):

@@ -126,7 +126,12 @@ def test_a_grid_over_learners_skips_what_has_no_meaning(demo):
 
 
 def test_random_search_is_repeatable_and_within_its_ranges(demo):
-    ranges = {"agent.rate": "log:1e-5:1e-1", "agent.gamma": "0.5:0.6", "agent.beta": [True, False]}
+    ranges = {
+        "agent.rate": "log:1e-5:1e-1",
+        "agent.gamma": "0.5:0.6",
+        "agent.beta": [True, False],
+        "agent.width": "8:64",
+    }
     agents = [point.agent for point in plan(demo, ranges=ranges).points]
     assert agents == [point.agent for point in plan(demo, ranges=ranges).points] and len(agents) == 20
     assert all(1e-5 <= agent.rate <= 0.1 and 0.5 <= agent.gamma <= 0.6 for agent in agents)
@@ -147,3 +152,33 @@ def test_too_little_disk_is_refused_before_training(train, monkeypatch, tmp_path
     with pytest.raises(UserError, match="disk"):
         train(out=tmp_path / "run")
     assert not list(tmp_path.iterdir())
+
+
+def test_an_interrupted_extension_does_not_mix_lengths(train, monkeypatch):
+    def stop_in_the_second_wave(progress):
+        if progress.runs.start == 2:
+            raise InterruptedError
+
+    monkeypatch.setattr(capacity, "runs_at_once", lambda *_: 2)
+    run = train(seeds=4, iterations=40)
+    with pytest.raises(InterruptedError):
+        jaxrec.resume(run, 80, callback=stop_in_the_second_wave)
+    assert run.summary()[["seeds", "unfinished"]].to_numpy().tolist() == [[2, 2]]
+
+
+def test_an_accelerator_vmaps_its_share_within_its_memory(train, trained, monkeypatch):
+    for module in (capacity, fleet):
+        monkeypatch.setattr(module, "accelerator_bytes", lambda: 50e6)
+    run = train(seeds=5, iterations=20)
+    pd.testing.assert_frame_equal(
+        run.metrics[:2], trained.metrics.query("iteration == 20").reset_index(drop=True), rtol=1e-2
+    )
+    with pytest.raises(UserError, match="the accelerator has"):
+        train({"agent.replay_size": 10**6})
+
+
+def test_slips_in_a_subclass_are_not_ignored():
+    with pytest.raises(UserError, match="name"):
+        jaxrec.train(type("Nameless", (Bait,), {}))
+    with pytest.raises(UserError, match="annotation"):
+        type("Unannotated", (Awr,), {"sigma": 0.5})

@@ -45,4 +45,5 @@ def build_catalogue(data: Dataset, history_length: int) -> Catalogue:
         popularity=jnp.asarray(popularity),
         slate_size=data.slate.shape[1],
         history_length=history_length,
+        tastes=True,
     )

@@ -79,7 +79,10 @@ class Simulator:
         settings, report = stored["settings"], stored["report"]
         network = Taste(settings["model.encoder"], settings["model.width"], len(report["behaviours"]))
         arrays["catalogue"] = Catalogue(
-            **arrays["catalogue"], slate_size=stored["slate_size"], history_length=settings["model.history"]
+            **arrays["catalogue"],
+            slate_size=stored["slate_size"],
+            history_length=settings["model.history"],
+            tastes=True,
         )
         arrays["response"] = Response(network, **arrays["response"])
         arrays["histories"] = Histories(**arrays["histories"])
