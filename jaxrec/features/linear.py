@@ -64,6 +64,6 @@ class SVD(Feature):
 
 def tally(history: Array, weights: Array, items: int) -> Array:
     """[B, N] the sum of `weights` (broadcast to [B, any]) over each item's places in `history` [B, any]."""
-    rows = jnp.arange(len(history))[:, None]
-    totals = jnp.zeros((len(history), items), jnp.float32)
+    rows = jnp.arange(history.shape[0])[:, None]
+    totals = jnp.zeros((history.shape[0], items), jnp.float32)
     return totals.at[rows, history].add(jnp.where(history == PADDING, 0, weights))

@@ -68,7 +68,9 @@ class SubLinEmb(Feature):
         if own is not None and self.neighbours == len(self.positions):
             raise UserError(f"A training user has only {self.neighbours - 1} neighbours.")
         position = self.clusters.whiten(_directions(self.svd, history))
-        own = jnp.full(len(history), -1) if own is None else own
+        own = jnp.full(history.shape[0], -1) if own is None else own
+        if jax.export.is_symbolic_dim(history.shape[0]):  # an exported policy's batch cannot be cut up
+            return jax.vmap(self._code)(position, own)
         return jax.lax.map(lambda row: self._code(*row), (position, own), batch_size=ROWS_AT_ONCE)
 
     def _code(self, position: Array, own: Array) -> Array:

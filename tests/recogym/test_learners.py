@@ -149,13 +149,19 @@ def test_a_wide_feature_can_be_the_context(kind):
         jax.eval_shape(agent.init, KEY, CATALOGUE)
     feature = fit_features("entirety", made_up(200).observation.history, ITEMS)
 
-    def learn(catalogue):
+    def learn(catalogue, anyone):
         state = agent.init(KEY, catalogue)
         action = agent.act(KEY, state, catalogue, batch.observation)
         state, _ = agent.update(state, catalogue, batch._replace(action=action))
-        return agent.scores(agent.policy(state), catalogue, batch.observation)
+        return agent.scores(agent.policy(state), catalogue, anyone)
 
-    assert jax.eval_shape(learn, CATALOGUE.replace(contexts={"entirety": feature})).shape == (40, ITEMS)
+    # `export` scores a batch of unknown size.
+    (size,) = jax.export.symbolic_shape("size")
+    anyone = Observation(*(jax.ShapeDtypeStruct(shape, jnp.int32) for shape in [(size,), (size, 4)]))
+    assert jax.eval_shape(learn, CATALOGUE.replace(contexts={"entirety": feature}), anyone).shape == (
+        size,
+        ITEMS,
+    )
 
 
 @pytest.fixture(scope="module")

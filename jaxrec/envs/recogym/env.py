@@ -21,10 +21,10 @@ QR_DQN = {
     "specific": 0.003,
     "item_rate": 0.0,
     "rate": 3e-5,
-    "q_rate": 3e-5,
+    "q_rate": 1e-5,
     "anneal": 0.01,
     "tau": 0.003,
-    "sigma": 0.02,
+    "sigma": 0.005,
 }
 
 
@@ -32,7 +32,11 @@ class RecoGym(Environment):
     """The state is a batch of `Users`, each about to see an impression."""
 
     name: ClassVar[str] = "recogym"
-    suggested: ClassVar[dict[str, dict[str, Any]]] = {"qr-dqn": QR_DQN}
+    suggested: ClassVar[dict[str, dict[str, Any]]] = {
+        "qr-dqn": QR_DQN,
+        "ucb": {"alpha": 0.015},
+        "linucb": {"alpha": 0.012, "ridge": 1.0},
+    }
     settings: RecoGymSettings
     world: World  # hidden from agents
     histories: Array  # [U, H] the organic training log, which agents may fit features on
