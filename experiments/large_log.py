@@ -20,7 +20,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from experiments.recogym_common import Experiment
+from experiments.common import Experiment
 from jaxrec.data import load_dataset
 
 BLOCK_ROWS = 1_000_000

@@ -15,7 +15,7 @@ from matplotlib.figure import Figure
 from scipy import stats
 from sklearn.ensemble import RandomForestClassifier
 
-from experiments.recogym_common import Experiment, uniform_log
+from experiments.common import Experiment, uniform_log
 from jaxrec.envs.recogym import RecoGym, final_views, logged_states
 from jaxrec.evaluation.ranking import hits
 from jaxrec.features import FEATURE_NAMES, EntiretyPlan, fit_features

@@ -5,7 +5,7 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-from experiments.recogym_common import Experiment, uniform_log
+from experiments.common import Experiment, uniform_log
 from experiments.recogym_features import Examples, tune
 from jaxrec.envs.recogym import RecoGym, final_views, generate_log
 from jaxrec.evaluation.ranking import hits

@@ -13,7 +13,7 @@ import pandas as pd
 from jax import Array
 from matplotlib.figure import Figure
 
-from experiments.recogym_common import Experiment
+from experiments.common import Experiment
 from jaxrec import Loop
 from jaxrec.agents import AGENTS, Agent
 from jaxrec.envs.recogym import RecoGym, logged_states, regret, true_ctr

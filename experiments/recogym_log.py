@@ -3,7 +3,7 @@
 import pandas as pd
 from matplotlib.figure import Figure
 
-from experiments.recogym_common import Experiment, uniform_log
+from experiments.common import Experiment, uniform_log
 from jaxrec.envs.recogym import RecoGym
 
 LENGTHS = [0, 10, 25, 50, 100, 200, 400, float("inf")]

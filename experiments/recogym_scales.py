@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from experiments.recogym_common import Experiment
+from experiments.common import Experiment
 from jaxrec.envs.recogym import RecoGym, RecoGymSettings, generate_log, write_log
 
 SCALES = [(1000, 10_000), (1000, 50_000), (5000, 100_000)]  # items, users

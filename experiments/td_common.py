@@ -11,7 +11,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 import jaxrec
-from experiments.recogym_common import Experiment
+from experiments.common import Experiment
 from jaxrec.agents import AGENTS
 from jaxrec.evaluation.references import REFERENCES
 

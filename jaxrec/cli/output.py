@@ -50,13 +50,8 @@ def evaluated(
         }
         content["references"] = {name: first[name] for name in REFERENCES}
         content["reference_ctr"] = {name: first[f"{name}_ctr"] for name in REFERENCES}
-        return print(
-            json.dumps(
-                content
-                | {"iteration": int(latest["iteration"].max()), "runs": _records(results)}
-                | (more or {})
-            )
-        )
+        content |= {"iteration": int(latest["iteration"].max()), "runs": _records(results)}
+        return print(json.dumps(content | (more or {})))
 
     keys = [*(swept or ["agent"]), "iteration"]
     if len(results) == len(latest) and not swept:

@@ -5,7 +5,7 @@
 
 import flax.linen as nn
 import jax.numpy as jnp
-from jax import Array
+from jax import Array, lax
 
 from jaxrec.networks.layers import MLP
 
@@ -26,6 +26,7 @@ class Pool(nn.Module):
         queries = nn.Dense(HEADS * features, use_bias=False)(query).reshape(batch, HEADS, features)
         logits = jnp.einsum("bnf,bhf->bnh", queries, items) / features**0.5
         weights = nn.softmax(jnp.where(present[:, None], logits, MASKED)) * present[:, None]
+        weights = lax.optimization_barrier(weights)  # fused into the product, the softmax is 3x slower
         return jnp.einsum("bnh,bhf->bnf", weights, items).reshape(batch, HEADS * features)
 
 

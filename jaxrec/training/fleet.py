@@ -20,6 +20,7 @@ from jaxrec.training.plan import Point
 
 Spread = list[Any]  # a pytree for each batch, with a leading axis of runs that is split over the devices
 SHARED, SPLIT = PartitionSpec(), PartitionSpec("runs")
+CPU_OPTIONS: Any = {"xla_cpu_prefer_vector_width": 512}  # XLA stops at 256 bits unless asked
 
 
 class Own(NamedTuple):
@@ -96,7 +97,7 @@ class Fleet:
             started = time.perf_counter()
             lowered = _program(function, self.mesh).lower(self.shared, self.own[0], batches[0], scalars)
             traced = time.perf_counter()
-            self.compiled[function] = lowered.compile()
+            self.compiled[function] = lowered.compile(CPU_OPTIONS if jax.default_backend() == "cpu" else None)
             self.seconds["trace"] += traced - started
             self.seconds["compile"] += time.perf_counter() - traced
         run = self.compiled[function]

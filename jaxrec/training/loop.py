@@ -11,6 +11,7 @@ from jax import Array
 from jaxrec import replay
 from jaxrec.agents.base import Agent, Metrics, ReplayAgent, Transition
 from jaxrec.envs.protocol import Environment, State, Step
+from jaxrec.replay import Buffer
 from jaxrec.training.offline import Logged
 
 HEALTHY = -1
@@ -20,7 +21,7 @@ class TrainState(NamedTuple):
     key: Array  # raw key data. It never changes: an iteration's key is derived from it
     learner: Any
     sessions: State
-    replay: Transition | None
+    replay: Buffer | None
     running: Array  # [2, B] reward and depth so far in each live session
     totals: Metrics  # sums since the start of the logging window
     failed_at: Array  # the first iteration with a non-finite metric, or HEALTHY
@@ -37,10 +38,8 @@ class Loop(struct.PyTreeNode):
 
     def init(self, seed: Array | int) -> TrainState:
         key, agent_key, env_key = jax.random.split(jax.random.key(seed), 3)
-        learner, sessions = (
-            self.agent.init(agent_key, self.env.catalogue),
-            self.env.reset(env_key, self.sessions),
-        )
+        learner = self.agent.init(agent_key, self.env.catalogue)
+        sessions = self.env.reset(env_key, self.sessions)
         buffer = None
         if isinstance(self.agent, ReplayAgent):
             example = jax.eval_shape(lambda: self._narrow(self.interact(key, learner, sessions)[1]))
@@ -112,11 +111,13 @@ class Loop(struct.PyTreeNode):
             learner, metrics = agent.update(state.learner, catalogue, fresh)
             return state._replace(learner=learner), metrics
 
-        buffer = replay.add(state.replay, self._narrow(fresh), iteration)
+        assert state.replay is not None
+        stored = self._narrow(fresh)
+        buffer = replay.add(state.replay, stored, iteration)
         filled = replay.filled(buffer, iteration + 1, self.sessions)
 
         def update(learner: Any, key: Array) -> tuple[Any, Metrics]:
-            batch = replay.sample(key, buffer, filled, self.batch)
+            batch = replay.sample(key, buffer, stored, filled, self.batch)
             return agent.update(
                 learner, catalogue, jax.tree.map(lambda x, like: x.astype(like.dtype), batch, fresh)
             )

@@ -64,11 +64,22 @@ def test_replay_holds_the_newest_rows(size, capacity, writes):
         batch = 2**24 + 1 + size * write + np.arange(size, dtype=np.int32)  # beyond what float32 holds
         buffer = replay.add(buffer, batch, write)
         model.extend(batch)
-    assert sorted(buffer[: replay.filled(buffer, writes, size)].tolist()) == list(model)
+    assert sorted(buffer["int32"][: replay.filled(buffer, writes, size), 0].tolist()) == list(model)
 
 
 def test_replay_samples_the_filled_rows_uniformly():
-    counts = np.bincount(replay.sample(jax.random.key(0), jnp.arange(20), 7, 7000), minlength=20)
+    ids = jnp.arange(20)
+    batch = {
+        "id": ids,
+        "even": ids % 2 == 0,
+        "pair": jnp.stack([-ids, 2 * ids], 1),
+        "none": jnp.zeros((20, 0)),
+    }
+    drawn = replay.sample(jax.random.key(0), replay.add(replay.empty(batch, 20), batch, 0), batch, 7, 7000)
+    jax.tree.map(
+        lambda x, source: np.testing.assert_array_equal(x, source[drawn["id"]], strict=True), drawn, batch
+    )
+    counts = np.bincount(drawn["id"], minlength=20)
     assert counts[7:].sum() == 0
     assert stats.chisquare(counts[:7]).pvalue > 0.01
 

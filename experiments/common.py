@@ -1,4 +1,4 @@
-"""What the RecoGym experiments share: their options, their world and where they save."""
+"""What all experiments share: their options and where they save; and RecoGym's small world."""
 
 import argparse
 from dataclasses import dataclass
@@ -25,10 +25,14 @@ class Experiment:
     @classmethod
     def from_command_line(cls, description: str | None) -> Self:
         parser = argparse.ArgumentParser(description=description)
-        parser.add_argument("--quick", action="store_true", help="a small world, to check that it runs")
-        parser.add_argument("--out", type=Path, default=Path(__file__).parent / "results")
+        parser.add_argument("--quick", action="store_true", help="a small size, to check that it runs")
+        parser.add_argument(
+            "--out", type=Path, help="default: experiments/results, or with --quick runs/quick"
+        )
         cls.options(parser)
-        return cls(**vars(parser.parse_args()))
+        given = parser.parse_args()
+        given.out = given.out or (Path("runs/quick") if given.quick else Path(__file__).parent / "results")
+        return cls(**vars(given))
 
     @property
     def settings(self) -> RecoGymSettings:
