@@ -63,7 +63,7 @@ def action_td(q: Array, reward: Array, discount: Array, next_v: Array, distance:
 def state_td(v: Array, q: Array, beta: ArrayLike = 1.0, distance: Distance = squared) -> Array:
     """β-weighted stateTD (Eq. 18): V(s) against Q(s, a), free of the user's randomness."""
     chex.assert_rank(beta, 0)
-    return stop_gradient(beta) * distance(v, stop_gradient(q))
+    return distance(v, stop_gradient(q)) * stop_gradient(beta)
 
 
 def _bootstrapped(value: Array, reward: Array, discount: Array, after: Array, distance: Distance) -> Array:
