@@ -207,5 +207,5 @@ def _agent_values(agent: str | type[Agent] | Agent | None) -> dict[str, Any]:
     if agent is None or isinstance(agent, str):
         return {"agent": agent} if agent else {}
     if AGENTS.get(getattr(agent, "name", "")) is not (agent if isinstance(agent, type) else type(agent)):
-        raise UserError("Give your learner a `name` of its own: a run stores the name, never the code.")
+        raise UserError("Give your learner a `name` that no later class takes: a run stores only the name.")
     return {"agent": agent.name} | (agent.flat("agent") if isinstance(agent, Agent) else {})

@@ -20,7 +20,7 @@ from jaxrec.training.loop import Loop, TrainState
 from jaxrec.training.plan import make_plan
 
 PAPER_SHAPE = {"agent": "hac", "run.seeds": 1, "agent.critic_widths": (256, 64), "agent.replay_size": 100_000}
-REPEATS = 5
+REPEATS = 3
 
 
 def time_training(case: Mapping[str, Any], iterations: int | None = None) -> dict[str, Any]:

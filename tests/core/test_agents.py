@@ -151,4 +151,5 @@ def test_vmapped_seeds_and_settings_equal_single_runs():
         return mine.advance(mine.init(seed), 0, 10).totals
 
     together, alone = jax.jit(jax.vmap(run))(jnp.arange(2), sigmas), jax.jit(run)(1, sigmas[1])
-    assert {name: values[1] for name, values in together.items()} == pytest.approx(alone, rel=1e-3, abs=1e-5)
+    for name, total in alone.items():
+        np.testing.assert_allclose(together[name][1], total, rtol=1e-3, atol=1e-5, err_msg=name)

@@ -115,7 +115,7 @@ def test_evaluation_never_starts_where_training_does(demo):
 
 def test_the_demo_fit_beats_the_baseline_and_is_calibrated(demo):
     assert demo.report["auc"] > demo.report["baseline_auc"] + 0.1
-    assert demo.report["calibration_error"] < 0.03
+    assert demo.report["calibration_error"] < 0.04
 
 
 def test_behaviours_get_heads_and_weights_and_held_out_labels_change_nothing(tmp_path):

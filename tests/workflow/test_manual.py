@@ -5,12 +5,14 @@ import runpy
 import shlex
 import sys
 from pathlib import Path
+from unittest import mock
 
 import nbformat
 import pytest
 from nbclient import NotebookClient
 
 from jaxrec import api
+from jaxrec.agents import AGENTS
 from tests.conftest import SMALL
 
 ROOT = Path(__file__).parents[2]
@@ -21,6 +23,8 @@ pytestmark = pytest.mark.filterwarnings("ignore:agent.* has no effect")
 @pytest.fixture(autouse=True)
 def in_an_empty_folder(tmp_path, monkeypatch, demo):
     monkeypatch.chdir(tmp_path)
+    with mock.patch.dict(AGENTS):  # a plugin replaces the class of the same name that other tests import
+        yield
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda path: path.name)
@@ -77,5 +81,6 @@ def runs(tmp_path_factory):
 def test_quick_experiments(name, runs, monkeypatch):
     shared = ["--runs", str(runs)] if name.startswith("td_") else []
     monkeypatch.setattr(sys, "argv", [name, "--quick", "--out", "results", *shared])
+    monkeypatch.delitem(sys.modules, f"experiments.{name}", raising=False)  # another may have imported it
     runpy.run_module(f"experiments.{name}", run_name="__main__", alter_sys=True)
     assert any(path.stat().st_size for path in Path("results").iterdir())
