@@ -12,6 +12,8 @@ from jaxrec.evaluation.sessions import FIGURES
 from jaxrec.run import Run
 from jaxrec.training.devices import is_leader
 
+MOST_SEEDS_LISTED = 32
+
 
 def fitted(simulator: Simulator, out: Path, as_json: bool) -> None:
     report = simulator.report
@@ -54,7 +56,7 @@ def evaluated(
         return print(json.dumps(content | (more or {})))
 
     keys = [*(swept or ["agent"]), "iteration"]
-    if len(results) == len(latest) and not swept:
+    if len(results) == len(latest) <= MOST_SEEDS_LISTED and not swept:
         _table(results[["seed", "status", "iteration", *FIGURES]])
         print()
     from jaxrec.evaluation.statistics import group_numbers, summarise
