@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
@@ -114,6 +115,9 @@ def _program(function: Callable, mesh: Mesh) -> Any:
     """`function` of one run, as a program over a batch. Runs never talk, so no device waits for another."""
 
     def on_device(shared: Loop, own: Own, batch: Any, numbers: Array) -> Any:
+        # Remaking empty arrays lets JAX prune them as inputs, which crash the compiler of jax 0.11.
+        shared, batch = jax.tree.map(lambda x: x if x.size else jnp.zeros(x.shape, x.dtype), (shared, batch))
+
         def one(own: Own, value: Any) -> Any:
             return function(own.loop(shared), own.seed, value, *numbers)
 
