@@ -79,7 +79,8 @@ class Study(Experiment):
         if isinstance(result, Figure):
             self.save_figure(f"td_{name}_{self.label}", result)
         else:
-            self.save_table(f"td_{name}_{self.label}", result.round(4))
+            figures = [column for column in result if not column.startswith("agent.")]
+            self.save_table(f"td_{name}_{self.label}", result.round(dict.fromkeys(figures, 4)))
 
 
 def with_settings(run: jaxrec.Run, table: pd.DataFrame) -> pd.DataFrame:

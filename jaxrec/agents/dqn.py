@@ -56,7 +56,7 @@ class Dqn(TDAgent):
     def own_losses(self, nets: Networks, replayed: Replayed) -> Metrics:
         # The items of a slate share one future, so its noise cancels from the differences between them.
         batch = replayed.batch
-        errors = self.item_values(nets.online, replayed.state, batch.action.slate).mean(1) - batch.rewards
+        errors = self.worth(self.item_values(nets.online, replayed.state, batch.action.slate)) - batch.rewards
         return {"loss_credit": self.credit * jnp.var(errors, axis=1).mean()}
 
 
