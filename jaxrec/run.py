@@ -156,7 +156,7 @@ class Run:
             f"{count} {status}" for status, count in self.results["status"].value_counts().items()
         )
         agent = self.settings.get("agent", "several learners")
-        return f"Run({str(self.path)!r}: {agent} in {self.settings['env']}, {counts})"
+        return f"Run({self.name!r}: {agent} in {self.settings['env']}, {counts})"
 
     def _repr_html_(self) -> str:
         from jaxrec.reporting.tables import html_table

@@ -11,6 +11,7 @@ from jax import Array
 
 from jaxrec.bench.generated import generated_simulator
 from jaxrec.bench.measure import measured
+from jaxrec.config import flatten
 from jaxrec.envs import lookup
 from jaxrec.errors import UserError
 from jaxrec.training import devices
@@ -28,7 +29,7 @@ def time_training(case: Mapping[str, Any], iterations: int | None = None) -> dic
     if iterations is not None and iterations < 1:
         raise UserError("iterations must be at least 1.")
     devices.prepare()
-    values: dict[str, Any] = PAPER_SHAPE | dict(case)
+    values: dict[str, Any] = PAPER_SHAPE | flatten(case)
     sizes = {key: values.pop(key) for key in ("items", "history") if key in values}
     env = values.pop("env", None)
     source = generated_simulator(**sizes) if sizes or env is None else lookup.find(env)
