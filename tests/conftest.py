@@ -1,3 +1,4 @@
+import gc
 import os
 import shutil
 import subprocess
@@ -42,6 +43,17 @@ def pytest_sessionstart():
 def pytest_unconfigure():
     if OWN_CACHE:
         shutil.rmtree(OWN_CACHE, ignore_errors=True)
+
+
+@pytest.fixture(autouse=True)
+def release_programs():
+    """Each compiled program holds memory maps, and at Linux's limit of 65,530 the compiler crashes."""
+    maps = Path("/proc/self/maps")
+    if maps.exists() and maps.read_bytes().count(b"\n") > 25_000:
+        import jax
+
+        jax.clear_caches()
+        gc.collect()
 
 
 @pytest.fixture(scope="session")
