@@ -19,6 +19,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
+from scipy.special import ndtr
 
 from experiments.common import Experiment
 from jaxrec.data import load_dataset
@@ -42,6 +43,11 @@ def long_tailed(rng: np.random.Generator, population: int, size: int) -> np.ndar
     return (population * rng.random(size) ** 3).astype(np.int64)
 
 
+def log_normal(rng: np.random.Generator, population: int, size: int) -> np.ndarray:
+    """Numbers below `population`, whose chances of being drawn are log-normal with a deviation of 2.2."""
+    return ((population - 1) * ndtr(rng.normal(2.2, 1, size))).astype(np.int64)
+
+
 def spelt(numbers: np.ndarray, prefix: str, digits: int) -> pa.Array:
     """Each number as a distinct text of fixed length, in no order."""
     scattered = pa.array(numbers * 7_919_993 % 10**digits).cast(pa.string())
@@ -51,8 +57,8 @@ def spelt(numbers: np.ndarray, prefix: str, digits: int) -> pa.Array:
 def amazon_books(rng: np.random.Generator, rows: int, size: int) -> dict[str, Any]:
     """`size` of `rows` reviews in the 2018 layout, with about 3.5 a user and 17 an item, timed to the day."""
     return {
-        "item": spelt(long_tailed(rng, rows // 17, size), "", 10),
-        "user": spelt(long_tailed(rng, rows * 37 // 100, size), "A", 13),
+        "item": spelt(log_normal(rng, rows // 10, size), "", 10),
+        "user": spelt(log_normal(rng, rows * 3 // 2, size), "A", 13),
         "rating": pa.array(["1.0", "2.0", "3.0", "4.0", "5.0"]).take(4 - long_tailed(rng, 5, size)),
         "time": 86_400 * rng.integers(10_000, 17_800, size),
     }

@@ -50,12 +50,10 @@ def fit(
     values, known = flatten(settings or {}), DataSettings().flat("data") | ModelSettings().flat("model")
     for key in values.keys() - known.keys():
         raise unknown("setting", key, known)
-    reading, model = (
-        DataSettings.build(section(values, "data"), "data"),
-        ModelSettings.build(section(values, "model"), "model"),
-    )
+    reading = DataSettings.build(section(values, "data"), "data")
+    model = ModelSettings.build(section(values, "model"), "model")
     if out is not None:
-        require_new(Path(out), "Choose another folder, or delete it first.")
+        require_new(Path(out))
     dataset = load_dataset(data, reading, columns=columns, users=users, items=items)
     with Console(stderr=True).status("fitting") as status:
         simulator = Simulator.fit(dataset, model, status.update)

@@ -37,7 +37,7 @@ def remove_drafts(folder: Path) -> None:
         remove(draft)
 
 
-def require_new(folder: Path, advice: str) -> None:
+def require_new(folder: Path, advice: str = "Choose another folder, or delete it first.") -> None:
     """Refuses a path that holds anything."""
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise UserError(f"{folder} already exists. {advice}")
@@ -47,4 +47,4 @@ def require_new(folder: Path, advice: str) -> None:
 
 def cache_folder() -> Path:
     """Where downloads, compiled programs and the demo simulator are kept."""
-    return Path(os.environ.get("JAXREC_CACHE") or "~/.cache/jaxrec").expanduser()
+    return Path(os.environ.get("JAXREC_CACHE") or "~/.cache/jaxrec").expanduser().resolve()

@@ -88,7 +88,7 @@ class Policy:
     def export(self, folder: str | Path, k: int | None = None) -> None:
         """Writes `policy.jaxexport`, which needs only JAX, and `ids.json`. See docs/policies.md."""
         folder, count = Path(folder), self._checked(k)
-        require_new(folder, "Choose another folder, or delete it first.")
+        require_new(folder)
 
         def slates(user: Array, history: Array, banned: Array) -> tuple[Array, Array]:
             return best_allowed(

@@ -78,12 +78,8 @@ def _with_certainty(
 def _slate_log(
     env: Environment, names: Names, users: int, choose: Partial, seed: int
 ) -> Iterator[pd.DataFrame]:
-    user_ids, item_ids, size, steps_before = (
-        pd.Index(names.users),
-        pd.Index(names.items),
-        min(users, BLOCK),
-        0,
-    )
+    user_ids, item_ids = pd.Index(names.users), pd.Index(names.items)
+    size, steps_before = min(users, BLOCK), 0
     for first in range(0, users, size):
         key = jax.random.fold_in(jax.random.key(seed), first)
         state, live, steps = _start(env, key, size), np.arange(first, first + size) < users, []

@@ -9,6 +9,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 GROUP = 8
+LANES = 32  # blocks hold a multiple of this many sessions, which fills whole vector registers
 FEW = 16  # beyond this k, sorting beats taking one maximum after another
 
 
@@ -85,7 +86,7 @@ def in_blocks(function: Callable[[Any], Any], sessions: Any, items: int) -> Any:
     blocks = -(-count // block_size(items))
     if blocks == 1:
         return function(sessions)
-    size = -(-count // blocks)
+    size = -(-count // (blocks * LANES)) * LANES
     order = jnp.arange(blocks * size).reshape(blocks, size).clip(max=count - 1)
     results = lax.map(function, jax.tree.map(lambda x: x[order], sessions))
     return jax.tree.map(lambda x: x.reshape(-1, *x.shape[2:])[:count], results)
@@ -94,4 +95,4 @@ def in_blocks(function: Callable[[Any], Any], sessions: Any, items: int) -> Any:
 def block_size(items: int) -> int:
     """Sessions scored at once: a CPU wants the scores in its cache, an accelerator wants few kernels."""
     scores = 2**18 if jax.default_backend() == "cpu" else 2**26
-    return max(32, scores // items)
+    return max(scores // items // LANES, 1) * LANES

@@ -48,11 +48,20 @@ class Agent(Settings):
     """
 
     name: ClassVar[str]
+    unused: ClassVar[tuple[str, ...]] = ()  # inherited settings that have no effect on this learner
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
         if "name" in vars(cls):
             AGENTS[cls.name] = cls
+
+    @classmethod
+    def takes(cls) -> list[str]:
+        """The settings that have an effect."""
+        return [name for name in cls.kinds() if name not in cls.unused]
+
+    def flat(self, section: str) -> dict[str, Any]:
+        return {f"{section}.{name}": getattr(self, name) for name in self.takes()}
 
     def init(self, key: Array, catalogue: Catalogue) -> Any:
         """The state before any learning."""

@@ -19,6 +19,8 @@ class ActorCritic(TDAgent):
     Nothing gives its vector a length, so it is fixed at 1 and `sigma` keeps its meaning.
     """
 
+    unused = ("item_rate",)  # no gradient would reach an item's own bias
+
     sigma: float = 0.1
     tau: float = 0.003
     focus: float = setting(0.5, "Item feature k is scaled by k to the power of minus this.", low=0)

@@ -1,7 +1,7 @@
-"""What the neural learners share: a network, Gaussian exploration, Adam and a slow copy of the weights."""
+"""What the neural learners share: a network, Gaussian exploration, and minimising their losses."""
 
 from collections.abc import Mapping
-from typing import Any, ClassVar, NamedTuple
+from typing import ClassVar, NamedTuple
 
 import flax.linen as nn
 import jax
@@ -11,6 +11,7 @@ from jax import Array
 from jax.scipy.stats import norm
 
 from jaxrec.agents.base import Action, Metrics, ReplayAgent, Transition
+from jaxrec.agents.descent import Descent
 from jaxrec.envs.protocol import Catalogue, Observation
 from jaxrec.networks.encoders import ENCODERS
 from jaxrec.networks.heads import ItemHead, Preference
@@ -47,12 +48,6 @@ class Networks(NamedTuple):
     online: Network  # the one being trained
     frozen: Network  # the same weights, which gradients pass through but do not change
     target: Network  # a slow average of past weights
-
-
-class DeepState(NamedTuple):
-    params: dict
-    target: dict
-    optimiser: optax.ScaleByAdamState
 
 
 class DeepAgent(ReplayAgent):
@@ -100,18 +95,17 @@ class DeepAgent(ReplayAgent):
         """[B] log density of the exploring policy at `vector`."""
         return norm.logpdf(vector, mean, jnp.maximum(self.sigma, 1e-6)).sum(-1)
 
-    def init(self, key: Array, catalogue: Catalogue) -> DeepState:
+    def init(self, key: Array, catalogue: Catalogue) -> Descent:
         # Running the losses once creates exactly the heads that they use.
         def use(net: Network) -> Metrics:
             return self.losses(Networks(net, net, net), _blank_transition(net))
 
-        params = nn.init(use, self.network_type(self, catalogue))(key)["params"]
-        return DeepState(params, params, optax.scale_by_adam().init(params))
+        return Descent.start(nn.init(use, self.network_type(self, catalogue))(key)["params"])
 
     def act(
         self,
         key: Array,
-        state: DeepState,
+        state: Descent,
         catalogue: Catalogue,
         observation: Observation,
         banned: Array | None = None,
@@ -122,29 +116,20 @@ class DeepAgent(ReplayAgent):
         vector = mean + self.sigma * jax.random.normal(key, mean.shape)
         return Action(self.choose(net, encoded, vector, banned), vector, self.log_prob(mean, vector))
 
-    def update(self, state: DeepState, catalogue: Catalogue, batch: Transition) -> tuple[DeepState, Metrics]:
+    def update(self, state: Descent, catalogue: Catalogue, batch: Transition) -> tuple[Descent, Metrics]:
         def total(params: dict) -> tuple[Array, Metrics]:
             nets = Networks(*(self.network(p, catalogue) for p in (params, state.params, state.target)))
             metrics = self.losses(nets, batch)
-            return jnp.asarray(
-                sum(value for name, value in metrics.items() if name.startswith("loss"))
-            ), metrics
+            minimised = [value for name, value in metrics.items() if name.startswith("loss")]
+            return jnp.asarray(sum(minimised)), metrics
+
+        def rate(path: list[str]) -> float:
+            return self.item_rate if path[-1] == "item_bias" else self.rates().get(path[0], self.rate)
 
         gradients, metrics = jax.grad(total, has_aux=True)(state.params)
-        steps, optimiser = optax.scale_by_adam().update(gradients, state.optimiser)
-        slowed = jax.lax.rsqrt(1 + self.anneal * state.optimiser.count)
+        return state.step(gradients, rate, self.anneal, self.tau), metrics
 
-        def descend(path: Any, weights: Array, step: Array) -> Array:
-            own = path[-1].key == "item_bias"
-            return (
-                weights
-                - slowed * (self.item_rate if own else self.rates().get(path[0].key, self.rate)) * step
-            )
-
-        params = jax.tree.map_with_path(descend, state.params, steps)
-        return DeepState(params, optax.incremental_update(params, state.target, self.tau), optimiser), metrics
-
-    def policy(self, state: DeepState) -> dict:
+    def policy(self, state: Descent) -> dict:
         """The averaged weights, which rank better than the noisy latest ones, without the critics."""
         critics = {"v", "q"} - {self.ranker}
         return {name: weights for name, weights in state.target.items() if name not in critics}

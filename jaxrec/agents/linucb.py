@@ -10,8 +10,9 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxrec.agents.base import Action, Contextual, Metrics, Transition
-from jaxrec.agents.signals import taste, unit
+from jaxrec.agents.signals import taste
 from jaxrec.envs.protocol import Catalogue, Observation
+from jaxrec.networks.layers import unit
 from jaxrec.settings import setting
 from jaxrec.topk import best_allowed, best_items
 

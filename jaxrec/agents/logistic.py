@@ -6,7 +6,7 @@ import optax
 from jax import Array
 
 from jaxrec.agents.base import Action, Metrics, ReplayAgent, Transition
-from jaxrec.agents.deep import DeepState
+from jaxrec.agents.descent import Descent
 from jaxrec.agents.signals import SIGNALS, Signals
 from jaxrec.envs.protocol import Catalogue, Observation
 from jaxrec.settings import setting
@@ -29,14 +29,13 @@ class Logistic(ReplayAgent):
     )
     l2: float = setting(1e-4, "Half of this times the squared weights is added to the mean loss.", low=0)
 
-    def init(self, key: Array, catalogue: Catalogue) -> DeepState:
-        params = {"weights": jnp.zeros(len(SIGNALS)), "intercept": jnp.zeros(())}
-        return DeepState(params, params, optax.scale_by_adam().init(params))
+    def init(self, key: Array, catalogue: Catalogue) -> Descent:
+        return Descent.start({"weights": jnp.zeros(len(SIGNALS)), "intercept": jnp.zeros(())})
 
     def act(
         self,
         key: Array,
-        state: DeepState,
+        state: Descent,
         catalogue: Catalogue,
         observation: Observation,
         banned: Array | None = None,
@@ -49,7 +48,7 @@ class Logistic(ReplayAgent):
         )
         return Action.plain(slate)
 
-    def update(self, state: DeepState, catalogue: Catalogue, batch: Transition) -> tuple[DeepState, Metrics]:
+    def update(self, state: Descent, catalogue: Catalogue, batch: Transition) -> tuple[Descent, Metrics]:
         x = Signals.of(catalogue, batch.observation.history).for_slate(catalogue, batch.action.slate)
 
         def loss(params: dict) -> Array:
@@ -58,13 +57,9 @@ class Logistic(ReplayAgent):
             return optax.sigmoid_binary_cross_entropy(logits, batch.clicks).mean() + penalty
 
         value, gradients = jax.value_and_grad(loss)(state.params)
-        steps, optimiser = optax.scale_by_adam().update(gradients, state.optimiser)
-        rate = self.rate * jax.lax.rsqrt(1 + self.anneal * state.optimiser.count)
-        params = jax.tree.map(lambda weights, step: weights - rate * step, state.params, steps)
-        average = optax.incremental_update(params, state.target, self.tau)
-        return DeepState(params, average, optimiser), {"loss_clicks": value}
+        return state.step(gradients, lambda _: self.rate, self.anneal, self.tau), {"loss_clicks": value}
 
-    def policy(self, state: DeepState) -> Array:
+    def policy(self, state: Descent) -> Array:
         return state.target["weights"]
 
     def scores(self, policy: Array, catalogue: Catalogue, observation: Observation) -> Array:

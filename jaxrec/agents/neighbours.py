@@ -10,9 +10,10 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxrec.agents.base import Action, Agent, Metrics, Transition
-from jaxrec.agents.signals import fame, unit
+from jaxrec.agents.signals import fame
 from jaxrec.agents.ucb import Arms
 from jaxrec.envs.protocol import Catalogue, Observation
+from jaxrec.networks.layers import unit
 from jaxrec.settings import setting
 from jaxrec.topk import best_items, top_k
 

@@ -14,10 +14,10 @@ from jax import Array
 from jaxrec.agents.base import Contextual
 from jaxrec.agents.deep import Network, Networks
 from jaxrec.agents.dqn import Dqn
-from jaxrec.agents.signals import SIGNALS, Signals, unit
+from jaxrec.agents.signals import SIGNALS, Signals
 from jaxrec.envs.protocol import Catalogue, Observation
 from jaxrec.networks.heads import ItemHead, Preference
-from jaxrec.networks.layers import MLP
+from jaxrec.networks.layers import MLP, unit
 from jaxrec.settings import setting
 from jaxrec.topk import best_items
 
@@ -80,7 +80,7 @@ class QuantileHead(nn.Module):
     def all_scores(self, situation: Situation, vector: Array) -> Array:
         """[B, N] for `vector` [B, F + S + 1], without the intercept."""
         own, shared, context = self._parts(vector)
-        scores = self.items.all_scores(own) + situation.signals.weighed(self.catalogue, shared)
+        scores = situation.signals.weighed(self.catalogue, shared, onto=self.items.all_scores(own))
         return scores if situation.affinity is None else scores + context * situation.affinity
 
     def best(self, situation: Situation, vector: Array, banned: Array | None = None) -> Array:

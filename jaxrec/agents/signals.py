@@ -10,8 +10,8 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxrec.envs.protocol import PADDING, Catalogue
-from jaxrec.features.linear import DECAY, tally
-from jaxrec.networks.layers import rows
+from jaxrec.features.linear import DECAY
+from jaxrec.networks.layers import rows, unit
 from jaxrec.topk import linear_scores
 
 SIGNALS = ("last", "recency", "similarity", "popularity")
@@ -33,13 +33,14 @@ class Signals(NamedTuple):
         similarity = jnp.einsum("bf,bkf->bk", self.taste, unit(rows(catalogue.items, slate)))
         return jnp.dstack([seen, similarity, rows(fame(catalogue), slate)])
 
-    def weighed(self, catalogue: Catalogue, weights: Array) -> Array:
-        """[B, N] every item's signals, summed with `weights` [B, S]."""
-        items = len(catalogue.items)
+    def weighed(self, catalogue: Catalogue, weights: Array, onto: Array | float = 0.0) -> Array:
+        """[B, N] every item's signals, summed with `weights` [B, S] and added `onto` other scores."""
         vectors = jnp.hstack([weights[:, 2:3] * self.taste, weights[:, 3:]])
         table = jnp.column_stack([unit(catalogue.items), fame(catalogue)])
-        seen = tally(self.history, weights[:, :2] @ _by_age(self.history), items)
-        return seen + linear_scores(vectors, table, jnp.zeros(items))
+        scores = onto + linear_scores(vectors, table, jnp.zeros(len(table)))
+        seen = (weights[:, :2] @ _by_age(self.history)) * (self.history != PADDING)
+        # Scattering into the transpose keeps the layout that top-K reads.
+        return scores.T.at[self.history, jnp.arange(scores.shape[0])[:, None]].add(seen).T
 
 
 def taste(catalogue: Catalogue, history: Array) -> Array:
@@ -52,11 +53,6 @@ def fame(catalogue: Catalogue) -> Array:
     """[N] log popularity, from 0 to below 1."""
     logs = jnp.log1p(catalogue.popularity)
     return logs / (logs.max() + 1)
-
-
-def unit(vectors: Array) -> Array:
-    """Scales the last axis to length 1. Zero stays zero."""
-    return vectors / jnp.sqrt(jnp.sum(vectors**2, -1, keepdims=True) + 1e-12)
 
 
 def _by_age(history: Array) -> Array:

@@ -6,12 +6,14 @@ from typing import Any
 import pandas as pd
 
 from jaxrec.agents import AGENTS, TDAgent
+from jaxrec.bench.features import time_features
+from jaxrec.bench.table import time_table
 from jaxrec.bench.training import time_training
 from jaxrec.bench.verbs import time_verbs
 from jaxrec.config import flatten
 from jaxrec.errors import unknown
 
-SUITES = ("paper", "learners", "scaling", "accelerator", "verbs")
+SUITES = ("paper", "learners", "scaling", "accelerator", "features", "verbs", "table")
 
 
 def cases(suite: str) -> list[dict[str, Any]]:
@@ -29,7 +31,9 @@ def cases(suite: str) -> list[dict[str, Any]]:
             for td in dict.fromkeys([agent.td, "standard"])
         ]
         others = [{"agent": name} for name, agent in AGENTS.items() if not issubclass(agent, TDAgent)]
-        return [*modes, *others, {"agent.quantiles": 16}, {"agent.encoder": "sasrec"}, {"env": "recogym"}]
+        variants: list[dict[str, Any]] = [{"agent.quantiles": 16}, {"agent.encoder": "sasrec"}]
+        worlds: list[dict[str, Any]] = [{"env.repeats": False}, {"env.boredom": 1}, {"env": "recogym"}]
+        return [*modes, *others, *variants, *worlds]
     if suite == "scaling":
         return [
             *({"seeds": n} for n in (2, 4, 32)),
@@ -46,18 +50,26 @@ def cases(suite: str) -> list[dict[str, Any]]:
     ]
 
 
-def run_suite(
-    suite: str, env: str | None, given: Mapping[str, Any], iterations: int | None
+def run_suites(
+    suites: list[str], env: str | None, given: Mapping[str, Any], iterations: int | None
 ) -> dict[str, pd.DataFrame]:
     """A table for each suite asked for. `given` settings override the suite's."""
-    if suite not in (*SUITES, "all"):
+    for suite in set(suites) - {*SUITES, "all"}:
         raise unknown("suite", suite, (*SUITES, "all"))
-    tables = {}
-    for name in SUITES if suite == "all" else [suite]:
-        if name == "verbs":
-            tables[name] = time_verbs(env)
-            continue
-        changed = [({"env": env} if env else {}) | flatten(case) | flatten(given) for case in cases(name)]
-        distinct = {repr(sorted(case.items())): case for case in changed}
-        tables[name] = pd.DataFrame([time_training(case, iterations) for case in distinct.values()])
-    return tables
+    return {
+        suite: _run(suite, env, flatten(given), iterations)
+        for suite in SUITES
+        if suite in suites or ("all" in suites and suite != "table")  # which takes a CPU a quarter of an hour
+    }
+
+
+def _run(suite: str, env: str | None, given: dict[str, Any], iterations: int | None) -> pd.DataFrame:
+    if suite == "verbs":
+        return time_verbs(env)
+    if suite == "features":
+        return time_features(env, given)
+    if suite == "table":
+        return time_table(env, given, iterations)
+    changed = [({"env": env} if env else {}) | flatten(case) | given for case in cases(suite)]
+    distinct = {repr(sorted(case.items())): case for case in changed}
+    return pd.DataFrame([time_training(case, iterations) for case in distinct.values()])

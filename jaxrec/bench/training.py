@@ -74,8 +74,6 @@ def time_training(case: Mapping[str, Any], iterations: int | None = None) -> dic
 
 def _only_act(loop: Loop, _: Array, state: TrainState, count: Array) -> Any:
     def step(number: Array, sessions: Any) -> Any:
-        return loop.interact(
-            jax.random.fold_in(jax.random.wrap_key_data(state.key), number), state.learner, sessions
-        )[0]
+        return loop.interact(state.key_at(number), state.learner, sessions)[0]
 
     return jax.lax.fori_loop(0, count, step, state.sessions)

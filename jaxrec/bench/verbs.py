@@ -7,6 +7,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+import jax
 import numpy as np
 import pandas as pd
 
@@ -16,6 +17,7 @@ from jaxrec.bench.measure import measured
 from jaxrec.envs import lookup
 from jaxrec.envs.slate.simulator import Simulator
 from jaxrec.errors import UserError
+from jaxrec.training import checkpoints
 
 
 def time_verbs(env: str | None) -> pd.DataFrame:
@@ -54,6 +56,9 @@ def time_verbs(env: str | None) -> pd.DataFrame:
             lambda turn: f"train --resume run2 --iterations {100 + 100 * int(turn)}",
             lambda out: api.resume(run, 100 + 100 * int(out[-1]), progress=False),
         )
+        _, state = run.state(0)
+        both("save a checkpoint", None, lambda out: checkpoints.save(Path(out), 1, jax.device_get(state), 1))
+        both("load a checkpoint", None, lambda _: run.state(0))
         both("evaluate", lambda _: "evaluate run1", lambda _: run.evaluate())
         items = np.array(simulator.names().items)
         histories = items[np.random.default_rng(0).integers(len(items), size=(20_000, 50))].tolist()
@@ -63,6 +68,7 @@ def time_verbs(env: str | None) -> pd.DataFrame:
             lambda _: run.recommend(histories[0]),
         )
         both("recommend, 20,000 users", None, lambda _: run.recommend(histories))
+        both("export", lambda turn: f"export run1 --out policy{turn}", lambda out: run.policy().export(out))
         both(
             "simulate, 10,000 users",
             lambda turn: f"simulate --env sim --users 10000 --out log{turn}.csv",

@@ -1,5 +1,7 @@
 """The command line: it parses, calls the Python API and prints."""
 
+import atexit
+import gc
 import sys
 import warnings
 
@@ -8,6 +10,9 @@ from jaxrec.errors import UserError
 
 
 def main() -> None:
+    # Importing and tracing make many objects that live on. Scanning them again and again takes a second.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     warnings.showwarning = lambda message, *_, **__: print(f"Note: {message}", file=sys.stderr)
     try:
         app(prog_name="jaxrec")

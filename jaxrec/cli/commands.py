@@ -194,7 +194,10 @@ def report(
 
 @app.command()
 def bench(
-    suite: Annotated[str, Argument(help="paper, learners, scaling, accelerator, verbs, or all.")] = "paper",
+    suites: Annotated[
+        list[str] | None,
+        Argument(help="paper (default), learners, scaling, accelerator, features, verbs, all; table."),
+    ] = None,
     env: Annotated[str | None, Option(help="Default: a generated simulator of MovieLens-1M's size.")] = None,
     agent: flag.AgentName = None,
     td: flag.Td = None,
@@ -207,12 +210,12 @@ def bench(
     json: flag.Json = False,
 ) -> None:
     """Time training and the other verbs on this machine."""
-    from jaxrec.bench import run_suite
+    from jaxrec.bench import run_suites
     from jaxrec.cli import output
 
     flags = {"agent": agent, "td": td, "seeds": seeds, "sessions": sessions, "batch": batch}
     given = values(settings) | {key: value for key, value in flags.items() if value is not None}
-    output.benchmarked(run_suite(suite, env, given, iterations), json)
+    output.benchmarked(run_suites(suites or ["paper"], env, given, iterations), json)
 
 
 @app.command("settings")

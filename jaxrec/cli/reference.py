@@ -47,7 +47,7 @@ def settings_page() -> str:
 def _learners() -> str:
     rows = ""
     for name in dict.fromkeys(name for agent in AGENTS.values() for name in agent.kinds()):
-        owners = [agent for agent in AGENTS.values() if name in agent.kinds()]
+        owners = [agent for agent in AGENTS.values() if name in agent.takes()]
         by_default: dict[str, list[str]] = {}
         for agent in owners:
             by_default.setdefault(_value(getattr(agent, name)), []).append(agent.name)

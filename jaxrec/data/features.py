@@ -110,9 +110,8 @@ def _features(column: Column) -> list[np.ndarray]:
     values, counts = np.unique(known, return_counts=True)
     if len(values) == 2:
         return [numbers == values[1]]
-    if (
-        2 < len(values) <= min(MAX_CATEGORIES, len(known) / 4) and not (values % 1).any()
-    ):  # codes, like a job's
+    few = 2 < len(values) <= min(MAX_CATEGORIES, len(known) / 4)
+    if few and not (values % 1).any():  # codes, like a job's
         return [numbers == values[at] for at in np.argsort(-counts, kind="stable") if counts[at] > 1]
     return _standardised(numbers)
 

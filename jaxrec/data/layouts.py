@@ -24,9 +24,7 @@ LAYOUTS = (
     Layout("u.data", "u.user", "u.item"),  # MovieLens 100K
     Layout("*.inter", "*.user", "*.item"),  # RecBole
     Layout("ratings.*", items="movies.*"),  # the later MovieLens editions
-    Layout(
-        "log_standard_*.csv", "user_features_*.csv", "video_features_basic_*.csv", in_parts=True
-    ),  # KuaiRand
+    Layout("log_standard_*.csv", "user_features_*.csv", "video_features_basic_*.csv", True),  # KuaiRand
     Layout("part-*", in_parts=True),  # Spark and its like
 )
 

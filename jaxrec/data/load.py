@@ -61,10 +61,8 @@ def load_dataset(
             return None if source is None else table(source, role, id_names(role, columns))
 
         # The feature tables are opened first, so that a wrong path shows before minutes of reading.
-        user_table, item_table = (
-            feature_table("user", users, own_users),
-            feature_table("item", items, own_items),
-        )
+        user_table = feature_table("user", users, own_users)
+        item_table = feature_table("item", items, own_items)
         tables = [
             table(part, "log", names_for("user", columns), names_for("item", columns)) for part in parts
         ]

@@ -28,9 +28,8 @@ def cut(log: Log, size: int) -> Slates:
     user = np.repeat(np.arange(len(rows), dtype=np.int32), slates)  # [R]
     first = (np.cumsum(slates) - slates)[user]  # [R] the first slate of the same user
     turn = np.arange(len(user)) - first
-    shown = ((np.cumsum(rows) - rows)[user] + turn * size)[:, None] + np.arange(
-        size
-    )  # [R, K] rows of the log
+    start = (np.cumsum(rows) - rows)[user] + turn * size
+    shown = start[:, None] + np.arange(size)  # [R, K] rows of the log
     slate, labels = log.item[shown], log.labels[shown]
 
     held_out = np.where(slates > 1, np.maximum(slates // HELD_OUT_ONE_IN, 1), 0)  # [U]

@@ -74,6 +74,11 @@ class Environment(struct.PyTreeNode):
         """Builds the tables on the host. The annotation of the `settings` field gives their class."""
         raise NotImplementedError
 
+    @classmethod
+    def outline(cls, settings: Any) -> Self:
+        """Tables of the shapes that `create` gives, to load stored ones into. Override it if that is slow."""
+        return cls.create(settings)
+
     def reset(self, key: Array, sessions: int, held_out: bool = False) -> State:
         """Starts sessions. With `held_out`, from start states that training never uses."""
         raise NotImplementedError

@@ -63,7 +63,8 @@ class Generated:
     def env(self, settings: Any = None) -> Environment:
         settings = settings or self.settings_type()
         if settings.signature() not in self.built:
-            tables = self.kind.create(settings).replace(settings=None)
+            build = self.kind.outline if self.folder else self.kind.create
+            tables = build(settings).replace(settings=None)
             if self.folder:
                 path = self.folder / file_name(settings)
                 tables = fill(tables, read_arrays(path), path)

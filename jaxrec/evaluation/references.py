@@ -8,8 +8,10 @@ import numpy as np
 from jax import Array
 
 from jaxrec.envs.protocol import Environment, State
-from jaxrec.evaluation.sessions import Outcomes, figures, play, start_states
+from jaxrec.envs.source import Source
+from jaxrec.evaluation.sessions import REPORTED, Outcomes, figures, play, session_key, start_states
 from jaxrec.replay import length
+from jaxrec.settings import Settings
 from jaxrec.topk import best_items, block_size
 
 REFERENCES = ("random", "popular", "constant", "oracle")
@@ -48,9 +50,8 @@ def reference_slates(
             ],
         )
 
-    return best_items(
-        score, (state, jax.random.split(key, count)), env.catalogue.slate_size, env.banned(state)
-    )[0]
+    sessions = state, jax.random.split(key, count)
+    return best_items(score, sessions, env.catalogue.slate_size, env.banned(state))[0]
 
 
 @functools.partial(jax.jit, static_argnames="sessions")
@@ -73,3 +74,10 @@ def reference_figures(env: Environment, key: Array, sessions: int) -> dict[str, 
         | {"gap_se": float(np.std(gaps) / np.sqrt(sessions))}
         | {f"{name}_{figure}": found[figure] for figure in ("depth", "ctr") for name, found in each.items()}
     )
+
+
+def references_for(source: Source, settings: list[Settings], sessions: int) -> list[dict[str, float]]:
+    """`reference_figures` on the reported sessions under each of `settings`, played once if they repeat."""
+    key = session_key(REPORTED)
+    found = {one: reference_figures(source.env(one), key, sessions) for one in dict.fromkeys(settings)}
+    return [found[one] for one in settings]

@@ -10,8 +10,8 @@ import pandas as pd
 from jaxrec.envs.protocol import Environment
 from jaxrec.envs.source import Source
 from jaxrec.errors import UserError
-from jaxrec.evaluation.references import reference_figures
-from jaxrec.evaluation.sessions import FIGURES, REPORTED, SELECTION, session_key
+from jaxrec.evaluation.references import references_for
+from jaxrec.evaluation.sessions import FIGURES, REPORTED, SELECTION
 from jaxrec.training.fleet import Fleet
 from jaxrec.training.folder import RunFolder, Wave
 from jaxrec.training.plan import Point
@@ -43,28 +43,24 @@ def evaluate_snapshots(
         found = fleet.evaluate(fleet.spread(policies), mine[0].run.eval_sessions, stream)
         return pd.DataFrame(pairs, columns=["run", "iteration"]).join(pd.DataFrame(found))
 
+    def play_all(stream: int) -> pd.DataFrame:
+        return _marked(pd.concat([play(wave, wanted[wave], stream) for wave in wanted]), results)
+
     results, wanted = folder.read("results"), chosen_snapshots(folder, checkpoint)
     if checkpoint == "best":
-        trials = _marked(
-            pd.concat([play(wave, iterations, SELECTION) for wave, iterations in wanted.items()]), results
-        )
+        trials = play_all(SELECTION)
         setting = trials["run"] // folder.plan.settings.seeds
         means = trials["reward"].groupby([setting, trials["iteration"]]).transform("mean")
         best = trials.loc[means.groupby(trials["run"]).idxmax(), ["run", "iteration"]]
         wanted = {wave: sorted(set(best["iteration"][best["run"].isin(wave.runs)])) for wave in wanted}
-    table = _marked(
-        pd.concat([play(wave, iterations, REPORTED) for wave, iterations in wanted.items()]), results
-    )
+    table = play_all(REPORTED)
     if checkpoint == "best":
         table = table.merge(best)
 
-    settings = [points[folder.plan.point(run)] for run in table["run"]]
-    sessions = settings[0].run.eval_sessions
-    references = {
-        env: reference_figures(source.env(env), session_key(REPORTED), sessions)
-        for env in {p.env for p in settings}
-    }
-    table = table.assign(**pd.DataFrame([references[point.env] for point in settings]))
+    if other is not None or changes or table["oracle"].isna().any():  # otherwise the run's own stand
+        places = [points[folder.plan.point(run)] for run in table["run"]]
+        found = references_for(source, [point.env for point in places], places[0].run.eval_sessions)
+        table = table.assign(**pd.DataFrame(found))
     return table[results.columns].sort_values(["run", "iteration"], ignore_index=True)
 
 

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxrec.agents import Action, TDAgent
-from jaxrec.agents.deep import DeepState
+from jaxrec.agents.descent import Descent
 from jaxrec.envs.protocol import State
 from jaxrec.losses import quantile_levels
 from jaxrec.replay import length
@@ -25,7 +25,7 @@ class Valued(NamedTuple):
 
 @functools.partial(jax.jit, static_argnames=("states", "rollouts"))
 def measure_values(
-    loop: Loop, learner: DeepState, key: Array, states: int = 128, rollouts: int = 32
+    loop: Loop, learner: Descent, key: Array, states: int = 128, rollouts: int = 32
 ) -> dict[str, Valued]:
     """The critics that the learner has ("v", "q" or both), beside the returns that they stand for.
 
@@ -35,20 +35,16 @@ def measure_values(
     """
     agent, env = loop.agent, loop.env
     assert isinstance(agent, TDAgent)
-    learner, (start_key, visit_key, act_key, rollout_key) = (
-        learner._replace(params=learner.target),
-        jax.random.split(key, 4),
-    )
+    learner = learner._replace(params=learner.target)
+    start_key, visit_key, act_key, rollout_key = jax.random.split(key, 4)
     visited, _ = jax.lax.scan(
         lambda sessions, key: (loop.interact(key, learner, sessions)[0], None),
         env.reset(start_key, states),
         jax.random.split(visit_key, MIXING_STEPS),
     )
     observation, net = env.observe(visited), agent.network(learner.params, env.catalogue)
-    state, action = (
-        net.encode(observation),
-        agent.act(act_key, learner, env.catalogue, observation, env.banned(visited)),
-    )
+    state = net.encode(observation)
+    action = agent.act(act_key, learner, env.catalogue, observation, env.banned(visited))
     greedy = agent.td == "standard" and agent.standard_learns == "q"
     follow = loop.replace(agent=agent.replace(sigma=0.0)) if greedy else loop
 
@@ -81,7 +77,7 @@ def value_errors(valued: Valued) -> dict[str, float]:
     return {name: float(value) for name, value in found.items()}
 
 
-def _rollout(loop: Loop, learner: DeepState, key: Array, sessions: State, first: Action | None) -> Array:
+def _rollout(loop: Loop, learner: Descent, key: Array, sessions: State, first: Action | None) -> Array:
     """[states] one discounted return from each state, after the action `first` if there is one."""
     gamma = loop.agent.gamma  # type: ignore[attr-defined]
     total, discount = jnp.zeros(length(sessions)), jnp.ones(length(sessions))

@@ -1,8 +1,7 @@
 """Histories as host arrays and sparse matrices, for fitting."""
 
 import numpy as np
-from scipy import sparse
-from scipy.sparse.linalg import eigsh
+import scipy  # which loads `sparse` on first use, so that only fitting pays for it
 
 from jaxrec.envs.protocol import PADDING
 
@@ -15,21 +14,21 @@ def histories_at(views: np.ndarray, start: np.ndarray, stop: np.ndarray, length:
     return histories
 
 
-def count_matrix(histories: np.ndarray, items: int) -> sparse.csr_array:
+def count_matrix(histories: np.ndarray, items: int) -> "scipy.sparse.csr_array":
     """[U, N] how often each user viewed each item."""
     user, position = np.nonzero(histories != PADDING)
     views = (np.ones(len(user)), (user, histories[user, position]))
-    return sparse.csr_array(views, shape=(len(histories), items))
+    return scipy.sparse.csr_array(views, shape=(len(histories), items))
 
 
-def top_eigenvectors(matrix: sparse.sparray, count: int) -> np.ndarray:
+def top_eigenvectors(matrix: "scipy.sparse.sparray", count: int) -> np.ndarray:
     """[N, count] eigenvectors of a symmetric matrix, from the largest eigenvalue down."""
     size = matrix.shape[0]
     # The iterative solver needs room to work in, and a matrix of more than `count` distinct directions.
     used = np.flatnonzero(abs(matrix).sum(1))
     if len(used) > 4 * count:
-        vectors = eigsh(matrix, count, which="LA", v0=np.random.default_rng(0).normal(size=size))[1]
-        return vectors[:, ::-1]
+        start = np.random.default_rng(0).normal(size=size)
+        return scipy.sparse.linalg.eigsh(matrix, count, which="LA", v0=start)[1][:, ::-1]
     vectors = np.zeros((size, count))
     dense = np.linalg.eigh(matrix.tocsr()[used][:, used].toarray())[1][:, ::-1][:, :count]
     vectors[used, : dense.shape[1]] = dense

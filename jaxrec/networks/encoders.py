@@ -5,12 +5,12 @@
 
 import flax.linen as nn
 import jax.numpy as jnp
-from jax import Array, lax
+from jax import Array
 
+from jaxrec.networks.attention import attend
 from jaxrec.networks.layers import MLP
 
 HEADS = 4
-MASKED = -1e9
 
 
 class Pool(nn.Module):
@@ -24,10 +24,7 @@ class Pool(nn.Module):
     def __call__(self, query: Array, items: Array, present: Array) -> Array:
         batch, _, features = items.shape
         queries = nn.Dense(HEADS * features, use_bias=False)(query).reshape(batch, HEADS, features)
-        logits = jnp.einsum("bnf,bhf->bnh", queries, items) / features**0.5
-        weights = nn.softmax(jnp.where(present[:, None], logits, MASKED)) * present[:, None]
-        weights = lax.optimization_barrier(weights)  # fused into the product, the softmax is 3x slower
-        return jnp.einsum("bnh,bhf->bnf", weights, items).reshape(batch, HEADS * features)
+        return attend(queries, items, present).reshape(batch, HEADS * features)
 
 
 class AttentionEncoder(nn.Module):

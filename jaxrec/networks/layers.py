@@ -25,3 +25,8 @@ class MLP(nn.Module):
 def rows(table: Array, numbers: Array) -> Array:
     """`table[numbers]` as one bare gather. Padding reads row 0, so the caller must mask it."""
     return jnp.take(table, numbers, axis=0, mode="clip")
+
+
+def unit(vectors: Array) -> Array:
+    """Scales the last axis to length 1. Zero stays zero."""
+    return vectors / jnp.sqrt(jnp.sum(vectors**2, -1, keepdims=True) + 1e-12)

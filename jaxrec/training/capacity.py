@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import jax
+import numpy as np
 import psutil
 from jax.extend.core import Jaxpr, jaxprs_in_params
 
@@ -38,7 +39,7 @@ class Footprint(NamedTuple):
     def of(cls, loop: Loop) -> "Footprint":
         state = jax.eval_shape(Loop.init, loop, 0)
         require_storable(state)
-        program = jax.make_jaxpr(Loop.iterate)(loop, state, 0).jaxpr
+        program = jax.make_jaxpr(Loop.iterate)(loop, state._replace(totals={}), np.int32(0)).jaxpr
         in_place = {leaf.shape for leaf in jax.tree.leaves(state.replay)}
         training = LIVE_SHARE * _bytes([x for x in _intermediates(program) if x.shape not in in_place])
         policy = _bytes(jax.eval_shape(loop.agent.policy, state.learner))
@@ -74,9 +75,8 @@ def plan_waves(plan: Plan, source: Source, folder: Path) -> tuple[list[range], b
         )
     periods = [every for every in (settings.evaluate_every, settings.checkpoint_every) if every]
     snapshots = 2 + sum(settings.iterations // every for every in periods)
-    need = (
-        total.state - total.replay * (not keep) + snapshots * total.policy + 3 * max(x.state for x in sizes)
-    )
+    stored = total.state - total.replay * (not keep) + snapshots * total.policy
+    need = stored + 3 * max(size.state for size in sizes)  # two checkpoints, and a third being written
     free = shutil.disk_usage(next(path for path in folder.resolve().parents if path.exists())).free
     if need > free:
         raise UserError(

@@ -14,9 +14,8 @@ from jaxrec.files import remove
 from jaxrec.storage import FORMAT, check_format, fill, named_leaves
 from jaxrec.training.devices import is_leader
 
-logging.getLogger("absl").setLevel(
-    logging.CRITICAL
-)  # Orbax logs a traceback for each error that it also raises
+# Orbax logs a traceback for each error that it also raises.
+logging.getLogger("absl").setLevel(logging.CRITICAL)
 
 
 def saved(folder: Path) -> list[int]:
@@ -82,9 +81,8 @@ def _prune(folder: Path, keep: int | None) -> None:
     """Removes unfinished saves, and all but the last `keep` checkpoints."""
     if is_leader():
         for iteration in saved(folder)[:-keep] if keep else []:
-            _path(folder, iteration).rename(
-                folder / f"old-{iteration}"
-            )  # never leave half of one under its name
+            # Renamed first, so that half of one never stands under its name.
+            _path(folder, iteration).rename(folder / f"old-{iteration}")
         for path in folder.glob("*"):
             if not path.name.isdecimal():
                 remove(path)

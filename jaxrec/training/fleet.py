@@ -3,6 +3,7 @@
 import functools
 import time
 from collections.abc import Callable, Sequence
+from concurrent import futures
 from typing import Any, NamedTuple
 
 import jax
@@ -14,7 +15,7 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from jaxrec.envs.protocol import Environment
 from jaxrec.evaluation.sessions import Outcomes, figures, greedy, play, session_key
 from jaxrec.training.capacity import accelerator_bytes, evaluation_bytes
-from jaxrec.training.devices import to_host
+from jaxrec.training.devices import cores, on_cpu, to_host
 from jaxrec.training.loop import Loop, TrainState
 from jaxrec.training.offline import Logged
 from jaxrec.training.plan import Point
@@ -22,6 +23,7 @@ from jaxrec.training.plan import Point
 Spread = list[Any]  # a pytree for each batch, with a leading axis of runs that is split over the devices
 SHARED, SPLIT = PartitionSpec(), PartitionSpec("runs")
 CPU_OPTIONS: Any = {"xla_cpu_prefer_vector_width": 512}  # XLA stops at 256 bits unless asked
+COMPILERS = futures.ThreadPoolExecutor(max(cores() // 2, 1))  # one compilation keeps about two cores busy
 
 
 class Own(NamedTuple):
@@ -49,8 +51,19 @@ class Fleet:
         self.shared = self._put(loop.replace(agent=None, log=log), SHARED)
         agents, envs = jax.tree.map(lambda *x: np.array(x, np.float32), *[(p.agent, p.env) for p in points])
         self.own = self.spread(Own(agents, envs, np.array(seeds, np.int32)))
-        self.compiled: dict[Callable, Any] = {}
-        self.seconds = {"trace": 0.0, "compile": 0.0}
+        self.programs: dict[Callable, futures.Future] = {}
+        self.seconds = {"trace": 0.0, "compile": 0.0}  # the second is what the host waited beyond the first
+
+    def prepare(self) -> None:
+        """Sets every program of a training run compiling, on other threads."""
+        states = self._start(_init, None, 0)
+        self._start(_advance, states, 3)
+        self._start(_player(self.settings.eval_sessions), self._start(_policy, states, 0), 3)
+
+    def wait(self) -> None:
+        started = time.perf_counter()
+        futures.wait(self.programs.values())
+        self.seconds["compile"] += time.perf_counter() - started
 
     def init(self) -> Spread:
         return self.call(_init, [None] * len(self.own))
@@ -66,9 +79,8 @@ class Fleet:
         self, policies: Spread, sessions: int, stream: int, per_seed: bool = False
     ) -> list[dict[str, float]]:
         """Greedy figures for each run, on the sessions of `stream`, or on sessions of its own seed."""
-        outcomes = self.gather(
-            self.call(_player(self.settings.eval_sessions), policies, sessions, stream, per_seed)
-        )
+        player = _player(self.settings.eval_sessions)
+        outcomes = self.gather(self.call(player, policies, sessions, stream, per_seed))
         return [figures(Outcomes(*(x[run] for x in outcomes))) for run in range(self.count)]
 
     def spread(self, tree: Any) -> Spread:
@@ -85,24 +97,28 @@ class Fleet:
             lambda *parts: np.concatenate([to_host(x) for x in parts])[: self.count], *batches
         )
 
+    def call(self, function: Callable, batches: Spread, *numbers: int) -> Spread:
+        """Applies `function(loop, seed, value, *numbers)` to each run's value in `batches`."""
+        if function not in self.programs:
+            self._start(function, batches[0], len(numbers))
+        self.wait()
+        run, scalars = self.programs[function].result(), np.array(numbers, np.int32)
+        return [run(self.shared, own, batch, scalars) for own, batch in zip(self.own, batches, strict=True)]
+
+    def _start(self, function: Callable, batch: Any, numbers: int) -> Any:
+        """Starts to compile `function` for values like `batch`, and returns the shapes of its result."""
+        started = time.perf_counter()
+        arguments = self.shared, self.own[0], batch, np.zeros(numbers, np.int32)
+        lowered = _program(function, self.mesh).lower(*arguments)
+        self.programs[function] = COMPILERS.submit(lowered.compile, CPU_OPTIONS if on_cpu() else None)
+        self.seconds["trace"] += time.perf_counter() - started
+        return lowered.out_info
+
     def _put(self, tree: Any, spec: PartitionSpec) -> Any:
         sharding = NamedSharding(self.mesh, spec)
         return jax.tree.map(
             lambda x: jax.make_array_from_callback(x.shape, sharding, np.asarray(x).__getitem__), tree
         )
-
-    def call(self, function: Callable, batches: Spread, *numbers: int) -> Spread:
-        """Applies `function(loop, seed, value, *numbers)` to each run's value in `batches`."""
-        scalars = np.array(numbers, np.int32)
-        if function not in self.compiled:
-            started = time.perf_counter()
-            lowered = _program(function, self.mesh).lower(self.shared, self.own[0], batches[0], scalars)
-            traced = time.perf_counter()
-            self.compiled[function] = lowered.compile(CPU_OPTIONS if jax.default_backend() == "cpu" else None)
-            self.seconds["trace"] += traced - started
-            self.seconds["compile"] += time.perf_counter() - traced
-        run = self.compiled[function]
-        return [run(self.shared, own, batch, scalars) for own, batch in zip(self.own, batches, strict=True)]
 
 
 def lanes(runs: int, devices: int, env: Environment) -> int:
@@ -127,8 +143,9 @@ def _program(function: Callable, mesh: Mesh) -> Any:
 
     specs = SHARED, SPLIT, SPLIT, SHARED
     sharded = jax.shard_map(on_device, mesh=mesh, in_specs=specs, out_specs=SPLIT, check_vma=False)
+    places = tuple(NamedSharding(mesh, spec) for spec in specs)
     donated = 2 if function is _advance else ()
-    return jax.jit(sharded, out_shardings=NamedSharding(mesh, SPLIT), donate_argnums=donated)
+    return jax.jit(sharded, in_shardings=places, out_shardings=places[1], donate_argnums=donated)
 
 
 def _init(loop: Loop, seed: Array, _: None) -> TrainState:
@@ -148,12 +165,7 @@ def _player(most: int) -> Callable:
     def evaluate(
         loop: Loop, seed: Array, policy: Any, sessions: Array, stream: Array, per_seed: Array
     ) -> Outcomes:
-        return play(
-            loop.env,
-            greedy(loop.env, loop.agent, policy),
-            session_key(stream, seed * per_seed),
-            most,
-            sessions,
-        )
+        choose = greedy(loop.env, loop.agent, policy)
+        return play(loop.env, choose, session_key(stream, seed * per_seed), most, sessions)
 
     return evaluate

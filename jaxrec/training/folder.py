@@ -56,10 +56,8 @@ class Wave:
 class RunFolder:
     def __init__(self, path: Path) -> None:
         if not (path / MANIFEST).is_file():
-            raise UserError(
-                f"{path} is not a run: "
-                + (f"it has no {MANIFEST}." if path.exists() else "it does not exist.")
-            )
+            cause = f"it has no {MANIFEST}" if path.exists() else "it does not exist"
+            raise UserError(f"{path} is not a run: {cause}.")
         self.path, self.manifest = path, read_json(path / MANIFEST)
         self.waves = [
             Wave(path / "waves" / f"{n:04d}", range(*ends)) for n, ends in enumerate(self.manifest["waves"])
@@ -139,11 +137,8 @@ class RunFolder:
         """`results`, `curves` or `metrics`."""
         path = self.path / f"{table}.csv"
         if not path.exists():
-            return (
-                self._waiting()
-                if table == "results"
-                else pd.DataFrame({"run": [], "iteration": []}, dtype=int)
-            )
+            empty = pd.DataFrame({"run": [], "iteration": []}, dtype=int)
+            return self._waiting() if table == "results" else empty
         try:
             found = pd.read_csv(path, engine="pyarrow")  # which reads floats back exactly
             found.set_index(["run", "iteration"])
@@ -170,10 +165,8 @@ class RunFolder:
 
     def _waiting(self) -> pd.DataFrame:
         """The results table before any training."""
-        settings, keys = (
-            self.manifest["settings"],
-            dict.fromkeys(["agent", "agent.td", *self.manifest["swept"]]),
-        )
+        settings = self.manifest["settings"]
+        keys = dict.fromkeys(["agent", "agent.td", *self.manifest["swept"]])
         seeds = range(settings["run.first_seed"], settings["run.first_seed"] + settings["run.seeds"])
         rows = [
             {"seed": seed} | {key: _cell(point.get(key)) for key in keys}

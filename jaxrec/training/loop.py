@@ -1,5 +1,6 @@
 """The fused loop of one run: act, step, store, sample, update. Pure, so jit, vmap and scan it freely."""
 
+import functools
 from typing import Any, NamedTuple
 
 import jax
@@ -15,6 +16,7 @@ from jaxrec.replay import Buffer
 from jaxrec.training.offline import Logged
 
 HEALTHY = -1
+_traced_once = functools.partial(jax.jit, inline=True)  # `init` needs the shapes of what `advance` runs
 
 
 class TrainState(NamedTuple):
@@ -25,6 +27,9 @@ class TrainState(NamedTuple):
     running: Array  # [2, B] reward and depth so far in each live session
     totals: Metrics  # sums since the start of the logging window
     failed_at: Array  # the first iteration with a non-finite metric, or HEALTHY
+
+    def key_at(self, iteration: Array | int) -> Array:
+        return jax.random.fold_in(jax.random.wrap_key_data(self.key), iteration)
 
 
 class Loop(struct.PyTreeNode):
@@ -44,30 +49,25 @@ class Loop(struct.PyTreeNode):
         if isinstance(self.agent, ReplayAgent):
             example = jax.eval_shape(lambda: self._narrow(self.interact(key, learner, sessions)[1]))
             buffer = replay.empty(example, self.agent.replay_size)
-        running = jnp.zeros((2, self.sessions))
-        state = TrainState(
-            jax.random.key_data(key), learner, sessions, buffer, running, {}, jnp.int32(HEALTHY)
-        )
-        _, metrics = jax.eval_shape(self.iterate, state, 0)
+        running, failed_at = jnp.zeros((2, self.sessions)), jnp.int32(HEALTHY)
+        state = TrainState(jax.random.key_data(key), learner, sessions, buffer, running, {}, failed_at)
+        _, metrics = jax.eval_shape(Loop.iterate, self, state, jnp.int32(0))
         return state._replace(totals={name: jnp.float32(0) for name in metrics})
 
+    @_traced_once
     def interact(self, key: Array, learner: Any, sessions: State) -> tuple[State, Transition, Step]:
         """One exploring step of every session."""
         act_key, step_key = jax.random.split(key)
         observation = self.env.observe(sessions)
         action = self.agent.act(act_key, learner, self.env.catalogue, observation, self.env.banned(sessions))
         sessions, step = self.env.step(step_key, sessions, action.slate)
-        return (
-            sessions,
-            Transition(observation, action, step.clicks, step.rewards, step.left, step.successor),
-            step,
-        )
+        transition = Transition(observation, action, step.clicks, step.rewards, step.left, step.successor)
+        return sessions, transition, step
 
+    @_traced_once
     def iterate(self, state: TrainState, iteration: Array | int) -> tuple[TrainState, Metrics]:
         """The iteration numbered `iteration` (from 0). Its signature fits `jax.lax.scan`."""
-        play_key, learn_key = jax.random.split(
-            jax.random.fold_in(jax.random.wrap_key_data(state.key), iteration)
-        )
+        play_key, learn_key = jax.random.split(state.key_at(iteration))
         sessions, fresh, ended = self._experience(play_key, state, iteration)
         state, metrics = self._learn(learn_key, state, fresh, iteration)
 
@@ -84,11 +84,10 @@ class Loop(struct.PyTreeNode):
         """Iterations `start` to `stop` - 1. Their metrics add up in `totals`, afresh every `window`."""
 
         def body(iteration: Array, state: TrainState) -> TrainState:
-            state, metrics = self.iterate(state, iteration)
+            after, metrics = self.iterate(state._replace(totals={}), iteration)
             carried = iteration % window > 0
-            return state._replace(
-                totals={k: jnp.where(carried, state.totals[k], 0) + v for k, v in metrics.items()}
-            )
+            totals = {name: jnp.where(carried, state.totals[name], 0) + x for name, x in metrics.items()}
+            return after._replace(totals=totals)
 
         return jax.lax.fori_loop(start, stop, body, state)
 
@@ -118,9 +117,8 @@ class Loop(struct.PyTreeNode):
 
         def update(learner: Any, key: Array) -> tuple[Any, Metrics]:
             batch = replay.sample(key, buffer, stored, filled, self.batch)
-            return agent.update(
-                learner, catalogue, jax.tree.map(lambda x, like: x.astype(like.dtype), batch, fresh)
-            )
+            widened = jax.tree.map(lambda x, like: x.astype(like.dtype), batch, fresh)
+            return agent.update(learner, catalogue, widened)
 
         learner, metrics = jax.lax.scan(update, state.learner, jax.random.split(key, agent.updates))
         return state._replace(learner=learner, replay=buffer), jax.tree.map(jnp.mean, metrics)

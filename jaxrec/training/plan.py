@@ -38,12 +38,8 @@ class Point(NamedTuple):
         )
 
     def flat(self) -> dict[str, Any]:
-        return (
-            {"agent": self.agent.name}
-            | self.agent.flat("agent")
-            | self.env.flat("env")
-            | self.run.flat("run")
-        )
+        settings = self.agent.flat("agent") | self.env.flat("env") | self.run.flat("run")
+        return {"agent": self.agent.name} | settings
 
     def program(self) -> tuple:
         """Equal for points that one compiled program can run together."""
@@ -161,10 +157,8 @@ def _new_point(values: dict[str, Any], source: Source) -> Point:
 
 def _applicable(values: dict[str, Any], mixed: bool, notices: set[str]) -> dict[str, Any]:
     """Leaves out other learners' settings, so that one file or grid can serve several."""
-    name, foreign = (
-        values["agent"],
-        section(values, "agent").keys() - agent_type(values["agent"]).kinds().keys(),
-    )
+    name = values["agent"]
+    foreign = section(values, "agent").keys() - agent_type(name).takes()
     for key in sorted(foreign):
         if key in ("td", "quantiles") and values[f"agent.{key}"] and not mixed:
             raise MeaninglessError(f"agent.{key} has no meaning for {name}, which learns no values by TD.")

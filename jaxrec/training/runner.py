@@ -12,17 +12,17 @@ import jax
 import numpy as np
 
 from jaxrec.errors import Stopped
-from jaxrec.evaluation.references import reference_figures
-from jaxrec.evaluation.sessions import CURVE, REPORTED, session_key
+from jaxrec.evaluation.references import references_for
+from jaxrec.evaluation.sessions import CURVE, REPORTED
 from jaxrec.files import remove
 from jaxrec.storage import write_arrays, write_json
 from jaxrec.training import checkpoints
 from jaxrec.training.capacity import require_room
-from jaxrec.training.devices import agree, description, is_leader
+from jaxrec.training.devices import agree, description, is_leader, on_cpu
 from jaxrec.training.fleet import Fleet, Spread
 from jaxrec.training.folder import RunFolder, Wave
 from jaxrec.training.loop import HEALTHY, Loop, window_means
-from jaxrec.training.tables import Tables
+from jaxrec.training.tables import Rows, Tables
 
 CHUNK_SECONDS = 2.0  # the longest that a progress bar or Ctrl-C waits
 SAVE_SECONDS = 180.0
@@ -35,8 +35,8 @@ class Progress(NamedTuple):
     iteration: int
     done: float  # share of the whole sweep
     steps_per_second: float  # sessions × runs
-    metrics: list[dict[str, Any]]  # new rows of the table
-    curves: list[dict[str, Any]]
+    metrics: Rows  # new rows of the table
+    curves: Rows
 
 
 Callback = Callable[[Progress], None]
@@ -48,21 +48,20 @@ def complete(folder: RunFolder, callbacks: Sequence[Callback] = ()) -> None:
         tables, plan = Tables(folder), folder.plan
         waves = [wave for wave in folder.waves if not tables.closed(wave.runs, plan.settings.iterations)]
         agree(0)  # every process has read the tables before the leader changes them
-        if waves:
-            tables.reopen(plan.settings.iterations)
-            tables.update(range(len(plan)), _references(folder))
-        for wave in waves:
-            WaveRunner(folder, wave, tables, callbacks, signals).run()
-
-
-def _references(folder: RunFolder) -> list[dict[str, float]]:
-    """For each run; played once for each distinct environment."""
-    plan, key = folder.plan, session_key(REPORTED)
-    found = {
-        env: reference_figures(folder.source.env(env), key, plan.settings.eval_sessions)
-        for env in dict.fromkeys(point.env for point in plan.points)
-    }
-    return [found[plan.point(run).env] for run in range(len(plan))]
+        if not waves:
+            return
+        tables.reopen(plan.settings.iterations)
+        if tables.results["oracle"].isna().any():
+            envs, sessions = [plan.point(run).env for run in range(len(plan))], plan.settings.eval_sessions
+            tables.update(range(len(plan)), references_for(folder.source, envs, sessions))
+        tables.flush()
+        runners = (WaveRunner(folder, wave, tables, callbacks, signals) for wave in waves)
+        runner = next(runners, None)
+        while runner:
+            # The next wave compiles while an accelerator trains. On a CPU that would only slow this one.
+            following = None if on_cpu() else next(runners, None)
+            runner.run()
+            runner = following or next(runners, None)
 
 
 @dataclasses.dataclass
@@ -80,12 +79,13 @@ class WaveRunner:
         if description() != self.folder.manifest["devices"]:
             require_room(self.loop, len(wave.runs))
         self.fleet = Fleet(self.loop.env, points, seeds, self.loop.log)
+        self.fleet.prepare()
         self.failed_at = np.full(len(wave.runs), HEALTHY)
-        self.iteration, self.states = self._restore()
 
     def run(self) -> None:
         settings, total = self.settings, self.settings.iterations
-        self.states = self.fleet.advance(self.states, 0, 0)  # compiles, so that no chunk's time includes that
+        self.iteration, self.states = self._restore()
+        self.fleet.wait()  # so that no chunk's time includes compiling
         self._tell(0.0, [], self._evaluate() if self.iteration == 0 else [])
         pace, saved_at, chunks = 1, time.monotonic(), []
         while self.iteration < total:
@@ -108,6 +108,7 @@ class WaveRunner:
             if stopping and stop < total:
                 raise Stopped(self.folder.path, stopping)
         self._close(chunks)
+        del self.states  # the next wave needs the room
 
     def _due(self, every: int) -> bool:
         return self.iteration == self.settings.iterations or (every > 0 and self.iteration % every == 0)
@@ -123,7 +124,7 @@ class WaveRunner:
         self.tables.rewind(self.wave.runs, iteration, self.settings)
         return iteration, self.fleet.spread(state) if iteration else self.fleet.init()
 
-    def _log(self) -> list[dict[str, Any]]:
+    def _log(self) -> Rows:
         totals = self.fleet.gather([state.totals for state in self.states])
         means = window_means(totals, (self.iteration - 1) % self.settings.log_every + 1)
         rows = [
@@ -146,7 +147,7 @@ class WaveRunner:
             write_arrays(self.wave.snapshot(self.iteration), stored)
         return policies
 
-    def _evaluate(self) -> list[dict[str, Any]]:
+    def _evaluate(self) -> Rows:
         sessions = min(self.settings.curve_sessions, self.settings.eval_sessions)
         found = self.fleet.evaluate(self._snapshot(), sessions, CURVE, per_seed=True)
         rows = self.tables.add("curves", self.wave.runs, self.iteration, self._unless_failed(found))
@@ -182,27 +183,17 @@ class WaveRunner:
         ]
 
     def _report(self, found: list[dict[str, float]], status: str) -> None:
-        rows = [
-            row
-            | {"iteration": self.iteration}
-            | (
-                {"status": status, "failed_at": np.nan}
-                if at == HEALTHY
-                else {"status": "failed", "failed_at": at}
-            )
-            for row, at in zip(self._unless_failed(found), self.failed_at, strict=True)
-        ]
+        rows: Rows = [row | {"iteration": self.iteration} for row in self._unless_failed(found)]
+        for row, at in zip(rows, self.failed_at, strict=True):
+            row["status"], row["failed_at"] = (status, np.nan) if at == HEALTHY else ("failed", at)
         self.tables.update(self.wave.runs, rows)
 
-    def _tell(self, rate: float, metrics: list[dict[str, Any]], curves: list[dict[str, Any]]) -> None:
+    def _tell(self, rate: float, metrics: Rows, curves: Rows) -> None:
         runs = self.wave.runs
         done = (runs.start + len(runs) * self.iteration / self.settings.iterations) / len(self.folder.plan)
+        steps = rate * len(runs) * self.settings.sessions
         for callback in self.callbacks if is_leader() else []:
-            callback(
-                Progress(
-                    runs, self.iteration, done, rate * len(runs) * self.settings.sessions, metrics, curves
-                )
-            )
+            callback(Progress(runs, self.iteration, done, steps, metrics, curves))
 
 
 @contextlib.contextmanager

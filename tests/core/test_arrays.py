@@ -9,9 +9,11 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from jax.test_util import check_grads
 from scipy import stats
 
 from jaxrec import replay
+from jaxrec.networks.attention import attend
 from jaxrec.networks.encoders import ENCODERS, HEADS, Pool
 from jaxrec.topk import best_items, top_k
 
@@ -99,6 +101,13 @@ def test_pool_equals_unfolded_attention():
     np.testing.assert_allclose(
         Pool().apply(folded, query, items, present), expected.reshape(2, -1), atol=1e-4
     )
+
+
+def test_the_gradient_of_attention_matches_finite_differences():
+    random = np.random.default_rng(0)
+    queries, items = random.normal(size=(3, 2, 4)).astype("f"), random.normal(size=(3, 5, 4)).astype("f")
+    present = np.arange(5) >= np.array([[0], [3], [5]])
+    check_grads(jax.jit(lambda *x: attend(*x, present)), (queries, items), 1, ["rev"], eps=1e-2)
 
 
 @pytest.mark.parametrize("name", ENCODERS)

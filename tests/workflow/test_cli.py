@@ -155,6 +155,15 @@ def test_bench_times_what_it_is_asked_to(cli):
     assert row["steps_per_s"] == pytest.approx(2 * 8 * 1000 / row["ms_per_iteration"])
 
 
+def test_bench_times_several_suites_in_one_command(cli, monkeypatch):
+    monkeypatch.setattr("jaxrec.bench.features.FEATURE_NAMES", ["counts", "svd-5"])
+    flags = "--env=demo", "--agent=popularity", "--seeds=2", "--iterations=5", "--set=run.eval_sessions=16"
+    tables = json.loads(cli("bench", "features", "table", *flags, "--json").stdout)
+    assert [row["feature"] for row in tables["features"] if row["users_per_s"] > 0] == ["counts", "svd-5"]
+    (row,) = tables["table"]
+    assert (row["runs"], row["iterations"]) == (2, 5) and 0 < row["compile_s"] < row["seconds"]
+
+
 def test_the_settings_page_is_current():
     printed = subprocess.check_output([sys.executable, "-m", "jaxrec", "settings"], encoding="utf-8")
     assert printed == (Path(__file__).parents[2] / "docs/settings.md").read_text("utf-8")

@@ -8,7 +8,7 @@ import jaxrec
 from examples.own_environment import Bait
 from examples.own_learner import Awr
 from jaxrec import UserError
-from jaxrec.training import capacity, fleet
+from jaxrec.training import capacity, fleet, runner
 from jaxrec.training.plan import make_plan
 
 FIGURES = ["reward", "depth", "ctr", "coverage"]
@@ -175,6 +175,21 @@ def test_an_accelerator_vmaps_its_share_within_its_memory(train, trained, monkey
     )
     with pytest.raises(UserError, match="the accelerator has"):
         train({"agent.replay_size": 10**6})
+
+
+def test_an_accelerator_compiles_the_next_wave_before_it_trains_this_one(train, trained, monkeypatch):
+    events, prepare = [], fleet.Fleet.prepare
+    monkeypatch.setattr(capacity, "runs_at_once", lambda *_: 2)
+    monkeypatch.setattr(runner, "on_cpu", lambda: False)
+    monkeypatch.setattr(fleet.Fleet, "prepare", lambda self: events.append("compile") or prepare(self))
+    run = train(seeds=6, callback=lambda progress: progress.iteration or events.append(progress.runs.start))
+    assert events == ["compile", "compile", 0, "compile", 2, 4]
+    pd.testing.assert_frame_equal(run.results[:2], trained.results)
+
+
+def test_a_setting_without_effect_gets_a_notice_and_is_not_swept(demo):
+    with pytest.warns(UserWarning, match="item_rate has no effect on ddpg"):
+        assert len(plan(demo, {"agent.item_rate": [0.1, 0.2]}, agent="ddpg").points) == 1
 
 
 def test_slips_in_a_subclass_are_not_ignored():

@@ -3,7 +3,7 @@
 import jax
 import jax.numpy as jnp
 import numpy as np
-from scipy import sparse
+import scipy
 
 from jaxrec.envs.protocol import Catalogue
 from jaxrec.envs.recogym.dynamics import HISTORY_LENGTH, Dynamics
@@ -35,21 +35,25 @@ def training_histories(dynamics: Dynamics) -> np.ndarray:
 
 def build_catalogue(histories: np.ndarray, items: int) -> Catalogue:
     counts = count_matrix(histories, items)
+    return catalogue_of(_embed(counts), counts.sum(0))
+
+
+def catalogue_of(features: np.ndarray, views: np.ndarray) -> Catalogue:
     return Catalogue(
-        items=jnp.asarray(_embed(counts).astype(np.float32)),
+        items=jnp.asarray(features.astype(np.float32)),
         users=jnp.asarray(np.zeros((1, 1), np.float32)),
-        popularity=jnp.asarray(counts.sum(0).astype(np.float32)),
+        popularity=jnp.asarray(views.astype(np.float32)),
         slate_size=1,
         history_length=HISTORY_LENGTH,
     )
 
 
-def _embed(counts: sparse.csr_array) -> np.ndarray:
+def _embed(counts: "scipy.sparse.csr_array") -> np.ndarray:
     """[N, F] a spectral embedding of the graph that joins items viewed by the same user."""
     seen = counts.sign()
     # A user who has seen many items has drifted far, so each of their pairs says less.
-    together = seen.T @ sparse.diags_array(1 / seen.sum(1)) @ seen
-    together -= sparse.diags_array(together.diagonal())
-    scale = sparse.diags_array((together.sum(1) + 1) ** -0.5)
+    together = seen.T @ scipy.sparse.diags_array(1 / seen.sum(1)) @ seen
+    together -= scipy.sparse.diags_array(together.diagonal())
+    scale = scipy.sparse.diags_array((together.sum(1) + 1) ** -0.5)
     vectors = top_eigenvectors(scale @ together @ scale, min(ITEM_FEATURES, counts.shape[1]))
     return (vectors - vectors.mean(0)) / np.maximum(vectors.std(0), 1e-6)

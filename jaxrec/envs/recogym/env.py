@@ -4,11 +4,12 @@ from typing import Any, ClassVar, Self
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from jaxrec.envs.protocol import Environment, Observation, Step
-from jaxrec.envs.recogym.catalogue import build_catalogue, training_histories
-from jaxrec.envs.recogym.dynamics import Dynamics, Users
+from jaxrec.envs.recogym.catalogue import ITEM_FEATURES, build_catalogue, catalogue_of, training_histories
+from jaxrec.envs.recogym.dynamics import HISTORY_LENGTH, Dynamics, Users
 from jaxrec.envs.recogym.settings import RecoGymSettings
 from jaxrec.envs.recogym.world import World, click_curve, draw_world
 
@@ -48,6 +49,13 @@ class RecoGym(Environment):
         histories = training_histories(Dynamics(settings, world))
         catalogue = build_catalogue(histories, settings.num_products)
         return cls(settings=settings, catalogue=catalogue, world=world, histories=jnp.asarray(histories))
+
+    @classmethod
+    def outline(cls, settings: RecoGymSettings) -> Self:
+        items = settings.num_products
+        world = World(*[jnp.zeros((items, settings.K)), jnp.zeros(items)] * 2)
+        catalogue = catalogue_of(np.zeros((items, min(ITEM_FEATURES, items))), np.zeros(items))
+        return cls(settings, catalogue, world, jnp.zeros((settings.training_users, HISTORY_LENGTH)))
 
     @property
     def dynamics(self) -> Dynamics:

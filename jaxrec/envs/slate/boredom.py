@@ -7,7 +7,7 @@ Wear depends on the history and the catalogue's features alone, so an agent can 
 import jax.numpy as jnp
 from jax import Array
 
-from jaxrec.networks.layers import rows
+from jaxrec.networks.layers import rows, unit
 
 # Monotony dulls the appetite for everything. Without this term a myopic policy is nearly optimal:
 # it sees the wear on each kind, and moves on by itself.
@@ -17,13 +17,9 @@ TOLERATED = 0.25  # mean similarity within a history; a typical real one in Movi
 
 def wear(features: Array, history: Array, slate: Array | None = None) -> Array:
     """What one unit of boredom takes off the logits [B, K] of `slate`, or [B, N] of every item."""
-    recent = (_unit(rows(features, history)) * (history >= 0)[..., None]).mean(1)  # [B, F]
+    recent = (unit(rows(features, history)) * (history >= 0)[..., None]).mean(1)  # [B, F]
     if slate is None:
-        likeness = recent @ _unit(features).T
+        likeness = recent @ unit(features).T
     else:
-        likeness = jnp.einsum("bf,bkf->bk", recent, _unit(rows(features, slate)))
+        likeness = jnp.einsum("bf,bkf->bk", recent, unit(rows(features, slate)))
     return jnp.maximum(likeness, 0) + SPILL * jnp.maximum((recent**2).sum(-1, keepdims=True) - TOLERATED, 0)
-
-
-def _unit(vectors: Array) -> Array:
-    return vectors / jnp.sqrt((vectors**2).sum(-1, keepdims=True) + 1e-12)

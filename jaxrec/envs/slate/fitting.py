@@ -141,13 +141,11 @@ def _epoch(fit: Fit, log: Log, order: Array, impressions: Array) -> Fit:
         return errors.sum(-1).mean() + prior / (2 * impressions)
 
     def step(fit: Fit, row: Array) -> tuple[Fit, None]:
-        updates, optimiser = optax.adam(log.settings.rate).update(
-            jax.grad(loss)(fit.params, row), fit.optimiser
-        )
+        gradients = jax.grad(loss)(fit.params, row)
+        updates, optimiser = optax.adam(log.settings.rate).update(gradients, fit.optimiser)
         params = optax.tree.add(fit.params, updates)
-        return Fit(
-            params, optax.tree.add_scale(fit.average, 0.02, optax.tree.sub(params, fit.average)), optimiser
-        ), None
+        average = optax.tree.add_scale(fit.average, 0.02, optax.tree.sub(params, fit.average))
+        return Fit(params, average, optimiser), None
 
     return jax.lax.scan(step, fit, order)[0]
 

@@ -49,14 +49,8 @@ class Simulator:
         training, held_out = (
             np.flatnonzero(rows).astype(np.int32) for rows in (~data.held_out, data.held_out)
         )
-        parts: Any = (
-            None,
-            build_catalogue(data, model.history),
-            response,
-            Histories.of(data),
-            training,
-            held_out,
-        )
+        catalogue = build_catalogue(data, model.history)
+        parts: Any = None, catalogue, response, Histories.of(data), training, held_out
         report: dict[str, Any] = {
             "users": len(data.user_ids),
             "items": len(data.item_ids),
@@ -72,10 +66,8 @@ class Simulator:
             raise UserError(
                 f"{folder} is not a simulator: it has no {DESCRIPTION}. Make one with `jaxrec fit`."
             )
-        stored, arrays = (
-            read_json(folder / DESCRIPTION),
-            unflatten_dict(read_arrays(folder / TABLES), sep="."),
-        )
+        stored = read_json(folder / DESCRIPTION)
+        arrays = unflatten_dict(read_arrays(folder / TABLES), sep=".")
         settings, report = stored["settings"], stored["report"]
         network = Taste(settings["model.encoder"], settings["model.width"], len(report["behaviours"]))
         arrays["catalogue"] = Catalogue(
@@ -92,7 +84,7 @@ class Simulator:
 
     def save(self, folder: str | Path) -> None:
         folder = Path(folder)
-        require_new(folder, "Choose another folder, or delete it first.")
+        require_new(folder)
         with staged(folder.resolve()) as draft:
             write_arrays(draft / TABLES, self.tables)
             about = {"name": self.name, "report": self.report, "settings": self.settings}
@@ -103,11 +95,8 @@ class Simulator:
 
     def env(self, settings: Any = None) -> SlateEnv:
         """The pure environment, with default settings unless given."""
-        settings, behaviours, catalogue = (
-            settings or SlateSettings(),
-            self.report["behaviours"],
-            self.tables.catalogue,
-        )
+        settings = settings or SlateSettings()
+        behaviours, catalogue = self.report["behaviours"], self.tables.catalogue
         if not 1 <= len(settings.weights) <= len(behaviours):
             raise UserError(
                 f"env.weights takes at most one number for each behaviour: {', '.join(behaviours)}."
