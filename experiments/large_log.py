@@ -1,7 +1,7 @@
-"""Time and peak memory of reading, filtering and cutting logs of the largest public shapes.
+"""Time and peak memory of loading (reading, filtering, cutting) and fitting logs of the largest public sizes.
 
 The logs are generated in a temporary folder. Each is written and loaded in a process of its own, so that
-the peak is that of one load, imports included.
+the peak is that of one load, imports included. A load is the median of three.
 """
 
 import multiprocessing
@@ -21,6 +21,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 from scipy.special import ndtr
 
+import jaxrec
 from experiments.common import Experiment
 from jaxrec.data import load_dataset
 
@@ -101,13 +102,17 @@ def write_log(path: Path, shape: str, rows: int) -> None:
             pyarrow.csv.write_csv(block, file, options)
 
 
-def measure(path: Path) -> tuple[float, float, str]:
-    """Seconds, peak gigabytes, and the size of what the filter kept."""
+def measure(path: Path, fit: bool) -> dict[str, float]:
+    """Of loading the log, or of all that `jaxrec fit` does."""
     start = time.perf_counter()
-    data = load_dataset(path)
-    seconds = time.perf_counter() - start
+    if fit:
+        report = jaxrec.fit(path, path.with_name("simulator")).report
+        found = {"passes": report["epochs"]}
+    else:
+        data = load_dataset(path)
+        found = {"kept": data.interactions, "users": len(data.user_ids), "items": len(data.item_ids)}
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
-    return seconds, peak / 1e9, f"{data.interactions:,} / {len(data.user_ids):,} / {len(data.item_ids):,}"
+    return found | {"seconds": time.perf_counter() - start, "peak_gb": peak / 1e9}
 
 
 def in_new_process(function: Callable[..., Any], *arguments: Any) -> Any:
@@ -117,14 +122,17 @@ def in_new_process(function: Callable[..., Any], *arguments: Any) -> Any:
 
 def main(experiment: Experiment) -> None:
     found = []
-    for shape, (*_, sizes) in SHAPES.items():
-        for rows in [200_000] if experiment.quick else sizes:
-            with tempfile.TemporaryDirectory() as folder:
-                path = Path(folder) / "log.csv"
-                in_new_process(write_log, path, shape, rows)
-                found.append((shape, rows, path.stat().st_size / 1e9, *in_new_process(measure, path)))
-    columns = ["shape", "rows", "file_gb", "seconds", "peak_gb", "kept rows / users / items"]
-    experiment.save_table("large_log", pd.DataFrame(found, columns=columns).round(2))
+    cases = [(shape, rows) for shape, (*_, sizes) in SHAPES.items() for rows in sizes]
+    for shape, rows in [("amazon-books", 200_000)] if experiment.quick else cases:
+        with tempfile.TemporaryDirectory() as folder:
+            path = Path(folder) / "log.csv"
+            in_new_process(write_log, path, shape, rows)
+            repeats = 1 if experiment.quick else 3
+            loads = pd.DataFrame([in_new_process(measure, path, False) for _ in range(repeats)])
+            row = {"shape": shape, "rows": rows, "file_gb": path.stat().st_size / 1e9, **loads.median()}
+            row |= {"fastest": loads["seconds"].min(), "slowest": loads["seconds"].max()}
+            found.append(row | {f"fit_{name}": x for name, x in in_new_process(measure, path, True).items()})
+    experiment.save_table("large_log", pd.DataFrame(found).round(2))
 
 
 if __name__ == "__main__":

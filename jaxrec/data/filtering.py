@@ -4,6 +4,7 @@ from bisect import bisect_left
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -11,7 +12,8 @@ from jaxrec.data.log import Log
 from jaxrec.data.settings import DataSettings
 from jaxrec.errors import UserError
 
-KEPT, RARE_USER, RARE_ITEM = range(3)
+KEPT, RARE_USER, RARE_ITEM = np.arange(3, dtype=np.int8)
+HASH_FACTOR = 6364136223846793005  # any large odd number
 
 
 def in_time_order(log: Log) -> Log:
@@ -22,12 +24,18 @@ def in_time_order(log: Log) -> Log:
 
 
 def without_duplicates(log: Log) -> Log:
-    """Drops each row of a sorted log that has the user, item, time and labels of an earlier one."""
-    moment = np.cumsum(np.r_[False, (log.user[1:] != log.user[:-1]) | (log.time[1:] != log.time[:-1])])
-    keys = (*np.packbits(log.labels, axis=1).T, moment * len(log.item_ids) + log.item)
-    order = np.lexsort(keys)
+    """Drops each row that has the user, item, time and labels of an earlier one."""
+    # Sorting plain numbers is fast, so only rows that share a hash are really compared.
+    hashes = log.user.astype(np.int64)
+    for column in (log.item, log.time.view(np.int64)):
+        hashes *= HASH_FACTOR
+        hashes += column
+    ordered = np.sort(hashes)
+    shared = pa.array(ordered[1:][ordered[1:] == ordered[:-1]])
+    suspect = np.flatnonzero(pc.is_in(hashes, shared).to_numpy(zero_copy_only=False))
+    some = log.take(suspect)
     repeated = np.zeros(len(log), bool)
-    repeated[order[1:]] = np.logical_and.reduce([np.diff(key[order]) == 0 for key in keys])
+    repeated[suspect] = pd.DataFrame(some.labels).assign(u=some.user, i=some.item, t=some.time).duplicated()
     return log.drop(repeated, "exact duplicate")
 
 
@@ -41,8 +49,7 @@ def without_rare(log: Log, settings: DataSettings) -> Log:
     log = log.drop(fate[fate != RARE_USER] == RARE_ITEM, f"item with fewer than {least} rows")
     user, user_ids = _renumbered(log.user, log.user_ids)
     item, item_ids = _renumbered(log.item, log.item_ids)
-    log = replace(log, user=user, user_ids=user_ids, item=item, item_ids=item_ids)
-    return log.take(_grouping_order(user))
+    return replace(log, user=user, user_ids=user_ids, item=item, item_ids=item_ids)
 
 
 def _grouping_order(codes: np.ndarray) -> np.ndarray:
@@ -58,11 +65,10 @@ def _fates(log: Log, least: int) -> np.ndarray:
     rows, user, item = np.arange(len(log), dtype=np.int32), log.user, log.item
     while True:
         rare_user, rare_item = (np.bincount(user) < least)[user], (np.bincount(item) < least)[item]
-        kept = ~(rare_user | rare_item)
-        if kept.all():
+        kept = np.flatnonzero(~(rare_user | rare_item))
+        if len(kept) == len(rows):
             return fate
-        fate[rows[rare_item]] = RARE_ITEM
-        fate[rows[rare_user]] = RARE_USER
+        fate[rows] = np.where(rare_user, RARE_USER, np.where(rare_item, RARE_ITEM, KEPT))
         rows, user, item = rows[kept], user[kept], item[kept]
 
 

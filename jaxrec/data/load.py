@@ -66,9 +66,9 @@ def load_dataset(
         tables = [
             table(part, "log", names_for("user", columns), names_for("item", columns)) for part in parts
         ]
-        log = in_time_order(read_log(tables, columns, settings))
-        log = without_duplicates(log)
+        log = without_duplicates(read_log(tables, columns, settings))
         log = without_rare(log, settings)
+        log = in_time_order(log)
         about_users = read_metadata(user_table, "user", log.user_ids, columns)
         about_items = read_metadata(item_table, "item", log.item_ids, columns)
 

@@ -1,6 +1,7 @@
 """A log as numbered users and items, times and labels: one entry for each row of its table."""
 
 from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -33,7 +34,7 @@ class Log:
         return len(self.user)
 
     def take(self, rows: np.ndarray) -> Self:
-        """The rows that an array of positions or a mask selects."""
+        """The rows at these positions."""
         return replace(
             self, user=self.user[rows], item=self.item[rows], time=self.time[rows], labels=self.labels[rows]
         )
@@ -42,7 +43,7 @@ class Log:
         """The log without the rows marked in `unwanted` [L], which are put down to `reason`."""
         if not (count := int(unwanted.sum())):
             return self
-        return replace(self.take(~unwanted), dropped=self.dropped | {reason: count})
+        return replace(self.take(np.flatnonzero(~unwanted)), dropped=self.dropped | {reason: count})
 
     def noting(self, note: str) -> Self:
         return replace(self, notes=(*self.notes, note))
@@ -87,8 +88,9 @@ def read_log(parts: Sequence[Table], columns: Mapping[str, str], settings: DataS
             if not labels[:, 0].any():
                 raise UserError(f"{name} has no clicks in column {table.header[at]!r}. {note}".strip())
 
-    item, item_ids = encode(pop(roles.item).ids())
-    user, user_ids = encode(pop(roles.user).ids())
+    with ThreadPoolExecutor() as pool:  # numbering ids waits on memory, so two at once take little longer
+        users, items = pool.map(encode, [pop(roles.user).ids(), pop(roles.item).ids()])
+    (user, user_ids), (item, item_ids) = users, items
     pa.default_memory_pool().release_unused()
     log = Log(user_ids, item_ids, tuple(behaviours) or ("click",), user, item, time, labels, {}, tuple(notes))
     log = log.drop(unlabelled, "no label")

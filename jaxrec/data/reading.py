@@ -2,6 +2,7 @@
 
 import glob
 import re
+import tempfile
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -152,7 +153,13 @@ def _query(path: Path, sql: str, **parameters: Any) -> pa.Table:
     parameters["path"] = glob.escape(str(path.absolute()))
     parameters["compression"] = COMPRESSIONS.get(path.suffix.lower(), "uncompressed")
     config: dict[str, Any] = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
-    with _explained(path, duckdb.Error), duckdb.connect(config=config) as connection:
+    if CSV in sql:  # DuckDB keeps all that it has read, unused columns too, until this makes it let go
+        config["memory_limit"] = "256MB"
+    with (
+        tempfile.TemporaryDirectory(prefix="jaxrec-") as spill,
+        _explained(path, duckdb.Error),
+        duckdb.connect(config=config | {"temp_directory": spill}) as connection,
+    ):
         connection.execute("SET enable_progress_bar = false")
         return pa.table(connection.sql(sql, params=parameters))
 
