@@ -25,7 +25,7 @@ _HOMES = {
     "jaxrec.policy": ("Policy",),
     "jaxrec.run": ("Run",),
     "jaxrec.settings": ("Settings", "setting"),
-    "jaxrec.training.devices": ("connect",),
+    "jaxrec.training.cluster": ("connect",),
     "jaxrec.training.loop": ("Loop",),
 }
 
@@ -37,7 +37,7 @@ if TYPE_CHECKING:
     from jaxrec.policy import Policy
     from jaxrec.run import Run
     from jaxrec.settings import Settings, setting
-    from jaxrec.training.devices import connect
+    from jaxrec.training.cluster import connect
     from jaxrec.training.loop import Loop
 
 

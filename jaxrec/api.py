@@ -22,7 +22,7 @@ from jaxrec.errors import UserError, unknown
 from jaxrec.evaluation.snapshots import Checkpoint
 from jaxrec.files import require_new, staged
 from jaxrec.run import Run
-from jaxrec.training import devices, runner, watchers
+from jaxrec.training import cluster, devices, runner, watchers
 from jaxrec.training.capacity import plan_waves
 from jaxrec.training.folder import RunFolder
 from jaxrec.training.plan import make_plan
@@ -92,14 +92,14 @@ def sweep(
     defaults = {"env": "demo", "agent": "hac"}
     values, search = merge(defaults, read_config(config), _agent_values(agent), settings or {}, given)
 
-    (now,) = devices.agree(int(time.time()))
+    (now,) = cluster.agree(int(time.time()))
     name = "sweep" if search.grid or search.random else values["agent"]
     path = Path(out or f"runs/{name}-{time.strftime('%Y%m%d-%H%M%S', time.localtime(now))}")
     require_new(path, f"Continue it with `jaxrec train --resume {path}`, or choose another folder.")
     source = lookup.find(values.pop("env"))
     plan = make_plan(source, values, *search)
     watchers.require_tensorboard(plan.settings)
-    devices.on_leader(lambda: RunFolder.create(path, source, plan, *plan_waves(plan, source, path)))
+    cluster.on_leader(lambda: RunFolder.create(path, source, plan, *plan_waves(plan, source, path)))
     return resume(path, callback=callback, progress=progress)
 
 
@@ -129,17 +129,17 @@ def resume(
     """Continues a run or sweep from its last checkpoint, to `iterations` in all if that is given."""
     path = load(run).path
     with contextlib.ExitStack() as stack:
-        devices.on_leader(lambda: stack.enter_context(RunFolder(path).writing()))
+        cluster.on_leader(lambda: stack.enter_context(RunFolder(path).writing()))
         if iterations is not None:
-            devices.on_leader(lambda: RunFolder(path).extend(iterations))
+            cluster.on_leader(lambda: RunFolder(path).extend(iterations))
         folder, callbacks = RunFolder(path), [callback] if callback else []
-        if progress and devices.is_leader():
+        if progress and cluster.is_leader():
             callbacks.append(stack.enter_context(watchers.progress_bar()))
         if watchers.require_tensorboard(folder.plan.settings):
             callbacks.append(stack.enter_context(watchers.tensorboard_writer(path / "tensorboard")))
         runner.complete(folder, callbacks)
         finished = Run(path)
-        devices.on_leader(lambda: _draw_curve(finished))
+        cluster.on_leader(lambda: _draw_curve(finished))
     for row in finished.results.query("status == 'failed'").itertuples():
         warnings.warn(
             f"Run {row.run} (seed {row.seed}) failed at iteration {row.failed_at:.0f}: it turned NaN.",

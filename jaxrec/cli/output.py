@@ -10,7 +10,7 @@ from jaxrec.envs.slate.simulator import Simulator
 from jaxrec.evaluation.references import REFERENCES
 from jaxrec.evaluation.sessions import FIGURES
 from jaxrec.run import Run
-from jaxrec.training.devices import is_leader
+from jaxrec.training.cluster import is_leader
 
 MOST_SEEDS_LISTED = 32
 

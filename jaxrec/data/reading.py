@@ -114,7 +114,8 @@ def _separator(lines: list[str], dialect: Dialect) -> tuple[str, int]:
     DuckDB's own guess takes one short row, as a truncated file has, to mean that there is only one column.
     """
     if dialect.quote:
-        lines = re.sub(r'"[^"]*"', "", "\n".join(lines)).split("\n")
+        # A quoted cell of many lines may also run past the end of this sample.
+        lines = re.sub(r'"[^"]*"|(?<=[,;\t|])"[^"]*$', "", "\n".join(lines)).split("\n")
 
     def agreement(separator: str) -> tuple[int, int]:
         counts = Counter(line.count(separator) for line in lines if separator in line)

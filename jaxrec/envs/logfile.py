@@ -1,4 +1,4 @@
-"""Logs on disk, as CSV or Parquet. Writing streams, so a log may be larger than memory."""
+"""Writes logs as CSV or Parquet. It streams, so a log may be larger than memory."""
 
 import csv
 import io
@@ -21,8 +21,9 @@ def write_log(chunks: Iterable[pd.DataFrame], path: Path | str) -> int:
     A CSV starts with the frames' index if that has a name. RecoGym's is the empty name.
     """
     path = Path(path)
-    as_csv = _is_csv(path)
-    rows = 0
+    if path.suffix.lower() not in (".csv", ".parquet"):
+        raise UserError(f"A log's name must end in .csv or .parquet, not {path.name!r}.")
+    as_csv, rows = path.suffix.lower() == ".csv", 0
 
     def tables() -> Iterator[pa.Table]:
         nonlocal rows
@@ -39,32 +40,6 @@ def write_log(chunks: Iterable[pd.DataFrame], path: Path | str) -> int:
         write = _write_csv if as_csv else _write_parquet
         write(itertools.chain([first], stream), first.schema, draft)
     return rows
-
-
-def read_table(path: Path, columns: list[str]) -> pd.DataFrame:
-    """Reads the given columns, all of which must be there."""
-    as_csv = _is_csv(path)
-    if not path.is_file():
-        raise UserError(f"There is no file {path}.")
-    try:
-        if as_csv:
-            # With `with_ps_all`, RecoGym writes arrays that span several lines.
-            table = pyarrow.csv.read_csv(
-                path, parse_options=pyarrow.csv.ParseOptions(newlines_in_values=True)
-            )
-        else:
-            table = pyarrow.parquet.read_table(path)
-    except (OSError, pa.ArrowException) as error:
-        raise UserError(f"Cannot read {path}: {error}") from error
-    if missing := [name for name in columns if name not in table.column_names]:
-        raise UserError(f"{path} has no column {missing[0]!r}. The log needs {', '.join(columns)}.")
-    return table.select(columns).to_pandas().reset_index(drop=True)
-
-
-def _is_csv(path: Path) -> bool:
-    if path.suffix.lower() not in (".csv", ".parquet"):
-        raise UserError(f"A log's name must end in .csv or .parquet, not {path.name!r}.")
-    return path.suffix.lower() == ".csv"
 
 
 def _write_parquet(tables: Iterable[pa.Table], schema: pa.Schema, path: Path) -> None:

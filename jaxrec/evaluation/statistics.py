@@ -13,9 +13,10 @@ import pandas as pd
 from scipy import special  # imports several times faster than scipy.stats, and every run draws a curve
 
 from jaxrec.errors import UserError, unknown
+from jaxrec.evaluation import references
 
 Columns = str | Sequence[str]
-REFERENCES = ["random", "popular", "constant", "oracle"]
+REFERENCES = list(references.REFERENCES)  # as pandas wants column names
 QUANTILE = 0.975  # of a two-sided 95% interval
 RESAMPLES = 4000
 CLEAR_GAP = 2.0  # standard errors by which `oracle` must beat `constant` for a share of the gap to mean much
@@ -37,10 +38,10 @@ def summarise(results: pd.DataFrame, by: Columns, metric: str = "reward") -> pd.
     )
     if metric != "reward":
         return table
-    references = results[[*REFERENCES, "gap_se"]].groupby(setting).mean()
-    gap = references["oracle"] - references["constant"]
-    share = (table["mean"] - references["constant"]) / gap.where(gap > CLEAR_GAP * references["gap_se"])
-    return table.join(references[REFERENCES]).assign(gap_share=share)
+    beside = results[[*REFERENCES, "gap_se"]].groupby(setting).mean()
+    gap = beside["oracle"] - beside["constant"]
+    share = (table["mean"] - beside["constant"]) / gap.where(gap > CLEAR_GAP * beside["gap_se"])
+    return table.join(beside[REFERENCES]).assign(gap_share=share)
 
 
 def compare(
@@ -144,8 +145,8 @@ def holm(p: np.ndarray) -> np.ndarray:
 
 def environments(results: pd.DataFrame, by: Sequence[str]) -> pd.Series:
     """Numbers each run's environment. Settings share one when their references score the same."""
-    references = results[REFERENCES].groupby(group_numbers(results, by)).transform("mean")
-    return group_numbers(references.round(5), REFERENCES)
+    rewards = results[REFERENCES].groupby(group_numbers(results, by)).transform("mean")
+    return group_numbers(rewards.round(5), REFERENCES)
 
 
 def group_numbers(table: pd.DataFrame, by: Sequence[str]) -> pd.Series:

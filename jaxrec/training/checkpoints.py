@@ -12,7 +12,7 @@ import numpy as np
 from jaxrec.errors import UserError
 from jaxrec.files import remove
 from jaxrec.storage import FORMAT, check_format, fill, named_leaves
-from jaxrec.training.devices import is_leader
+from jaxrec.training.cluster import is_leader
 
 # Orbax logs a traceback for each error that it also raises.
 logging.getLogger("absl").setLevel(logging.CRITICAL)

@@ -15,7 +15,8 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from jaxrec.envs.protocol import Environment
 from jaxrec.evaluation.sessions import Outcomes, figures, greedy, play, session_key
 from jaxrec.training.capacity import accelerator_bytes, evaluation_bytes
-from jaxrec.training.devices import cores, on_cpu, to_host
+from jaxrec.training.cluster import to_host
+from jaxrec.training.devices import cores, on_cpu
 from jaxrec.training.loop import Loop, TrainState
 from jaxrec.training.offline import Logged
 from jaxrec.training.plan import Point

@@ -16,6 +16,7 @@ import jax
 import pandas as pd
 
 from jaxrec import __version__
+from jaxrec.data.layouts import COMPRESSIONS, format_of
 from jaxrec.envs import lookup
 from jaxrec.envs.source import Source
 from jaxrec.errors import UserError
@@ -184,7 +185,10 @@ def _policy_shapes(agent: Any, catalogue: Any) -> Any:
 
 
 def _log_copy(run: Path, original: str) -> Path:
-    return run / f"log{Path(original).suffix}"
+    """It keeps the suffixes that tell how to read it."""
+    path = Path(original)
+    inner = format_of(path) if path.suffix.lower() in COMPRESSIONS else ""
+    return run / f"log{inner}{path.suffix}"
 
 
 def _with_text_modes(results: pd.DataFrame) -> pd.DataFrame:

@@ -15,6 +15,7 @@ from jaxrec.envs.source import Source
 from jaxrec.errors import MeaninglessError, UserError, unknown
 from jaxrec.settings import Settings
 from jaxrec.training.contexts import context_names, with_contexts
+from jaxrec.training.draws import draw_settings
 from jaxrec.training.loop import Loop
 from jaxrec.training.offline import Logged
 from jaxrec.training.settings import SWEEPABLE, RunSettings
@@ -117,7 +118,7 @@ def make_plan(
     wanted = [
         {**base, **fixed, **drawn}
         for fixed in combinations
-        for drawn in _draws(ranges, samples, _whole_numbers(source))
+        for drawn in draw_settings(ranges, samples, _whole_numbers(source))
     ]
     points = []
     notices: set[str] = set()
@@ -173,25 +174,3 @@ def _whole_numbers(source: Source) -> set[str]:
         *(("agent", x) for x in AGENTS.values()),
     ]
     return {f"{part}.{name}" for part, cls in classes for name, kind in cls.kinds().items() if kind is int}
-
-
-def _draws(ranges: Mapping[str, Any], samples: int, whole: set[str]) -> list[dict[str, Any]]:
-    random = np.random.default_rng(0)
-    return [
-        {key: _draw(random, key, spec, key in whole) for key, spec in ranges.items()}
-        for _ in range(samples if ranges else 1)
-    ]
-
-
-def _draw(random: np.random.Generator, key: str, spec: Any, whole: bool) -> Any:
-    if isinstance(spec, list | tuple) and spec:
-        return spec[random.integers(len(spec))]
-    try:
-        *scale, low, high = str(spec).split(":")
-        ends = np.array([float(low), float(high)])
-        if ends[0] < ends[1] and (not scale or (scale == ["log"] and ends[0] > 0)):
-            drawn = np.exp(random.uniform(*np.log(ends))) if scale else random.uniform(*ends)
-            return round(drawn) if whole else float(f"{drawn:.3g}")
-    except ValueError:
-        pass
-    raise UserError(f"The range of {key} must be LOW:HIGH, log:LOW:HIGH or a list of choices, not {spec!r}.")

@@ -18,7 +18,8 @@ from jaxrec.files import remove
 from jaxrec.storage import write_arrays, write_json
 from jaxrec.training import checkpoints
 from jaxrec.training.capacity import require_room
-from jaxrec.training.devices import agree, description, is_leader, on_cpu
+from jaxrec.training.cluster import agree, is_leader
+from jaxrec.training.devices import description, on_cpu
 from jaxrec.training.fleet import Fleet, Spread
 from jaxrec.training.folder import RunFolder, Wave
 from jaxrec.training.loop import HEALTHY, Loop, window_means

@@ -5,7 +5,7 @@ from typing import Any
 
 import pandas as pd
 
-from jaxrec.training.devices import is_leader
+from jaxrec.training.cluster import is_leader
 from jaxrec.training.folder import RunFolder
 from jaxrec.training.settings import RunSettings
 

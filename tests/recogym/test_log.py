@@ -122,6 +122,19 @@ def test_round_trip(worlds, reference, tmp_path, suffix):
         assert path.read_text().split()[0] == (reference / "log_default_30users.csv").read_text().split()[0]
 
 
+def test_a_log_reads_the_same_however_it_was_saved(reference, tmp_path):
+    clean = reference / "log_default_30users.csv"
+    frame = pd.read_csv(clean)
+    sheet = frame.rename(columns=str.upper).to_csv(sep=";", decimal=",", index=False, lineterminator="\r\n")
+    (tmp_path / "sheet.csv").write_text(f"My log\r\n\r\n{sheet};;;;;;;;\r\n", "utf-8-sig", newline="")
+    frame.to_csv(tmp_path / "packed.csv.gz", index=False)
+    # With `with_ps_all`, RecoGym writes arrays that span many lines.
+    frame.loc[1, "ps-a"] = str(np.full(1000, 1 / 30_000))
+    frame.to_csv(tmp_path / "arrays.csv", index=False)
+    for path in tmp_path.iterdir():
+        pd.testing.assert_frame_equal(read_log(path), read_log(clean), check_exact=True)
+
+
 def test_writes_any_frames(tmp_path):
     frame = pd.DataFrame({"item, named": ["plain", 'a, "b"'], "label": [0, 1]})
     write_log([frame[:1], frame[1:]], tmp_path / "log.csv")
@@ -143,9 +156,9 @@ def test_a_failed_write_leaves_nothing(tmp_path):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("", "Cannot read"),
+        ("", "is empty"),
         ("t,u\n0,0", "no column 'z'"),
-        ("t,u,z,v,a,c,ps\n0,ann,organic,1,,,", "Column 'u'"),
+        ("t,u,z,v,a,c,ps\n0,ann,organic,1,,,", "'ann' in column 'u'"),
         ("t,u,z,v,a,c,ps\n0,0,banner,1,,,", "neither 'organic'"),
         ("t,u,z,v,a,c,ps\n0,0,organic,,,,", "no item in v"),
         ("t,u,z,v,a,c,ps\n0,0,bandit,,1,2,0.1", "neither 0 nor 1"),

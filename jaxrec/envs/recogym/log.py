@@ -8,7 +8,9 @@ import jax
 import numpy as np
 import pandas as pd
 
-from jaxrec.envs.logfile import read_table
+from jaxrec.data.columns import plain
+from jaxrec.data.reading import file_table
+from jaxrec.data.values import Column
 from jaxrec.envs.recogym.dynamics import HISTORY_LENGTH
 from jaxrec.envs.recogym.env import RecoGym
 from jaxrec.envs.recogym.events import NOBODY, Events, Policy, stream_events
@@ -65,14 +67,24 @@ def _frame(events: Events, first_row: int) -> pd.DataFrame:
 
 
 def read_log(path: Path | str) -> pd.DataFrame:
-    """Reads a CSV or Parquet log written by RecoGym or by `write_log`, without the column `ps-a`."""
-    log = read_table(Path(path), ["t", "u", "z", "v", "a", "c", "ps"])
-    for column, kind in NUMBERS.items():
-        try:
-            log[column] = log[column].astype(kind)
-        except (TypeError, ValueError) as error:
-            raise UserError(f"Column {column!r} of {path} must hold numbers of type {kind}.") from error
-    organic, bandit = log["z"] == "organic", log["z"] == "bandit"
+    """Reads a log written by RecoGym or by `write_log`, without the column `ps-a`."""
+    path, names = Path(path), ["t", "u", "z", "v", "a", "c", "ps"]
+    if not path.is_file():
+        raise UserError(f"There is no file {path}.")
+    table = file_table(path, "utf-8", [{"u"}, {"z"}])
+    header = [plain(name) for name in table.header]
+    if missing := [name for name in names if name not in header]:
+        raise UserError(f"{path} has no column {missing[0]!r}. The log needs {', '.join(names)}.")
+    log = pd.DataFrame()
+    for name, cells in zip(names, table.read([header.index(name) for name in names]).columns, strict=True):
+        column = Column(path.name, name, cells)
+        values = pd.Series(column.numbers()) if name in NUMBERS else column.text().to_pandas().str.lower()
+        if name in ("u", "v", "a"):
+            given = values.fillna(np.inf if name == "u" else 0).to_numpy()
+            if (wrong := (given != given.round()) | (abs(given) >= 2**31)).any():
+                column.refuse(wrong, "is not a whole number of 32 bits.")
+        log[name] = values.astype(NUMBERS.get(name, "string"))
+    organic, bandit = log["z"].isin(["organic"]), log["z"].isin(["bandit"])
     for valid, fault in [
         (organic | bandit, "z is neither 'organic' nor 'bandit'"),
         (~organic | (log["v"].fillna(-1) >= 0), "an organic row has no item in v"),
