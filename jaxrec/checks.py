@@ -1,5 +1,9 @@
 """Contract checks for a learner or an environment of your own. Each raises an error that names the cause."""
 
+import os
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import jax
@@ -8,6 +12,7 @@ import numpy as np
 
 from jaxrec.agents import Agent
 from jaxrec.envs.protocol import PADDING, Environment, Observation
+from jaxrec.errors import UserError
 from jaxrec.storage import named_leaves, require_storable
 from jaxrec.training.loop import HEALTHY, Loop
 
@@ -57,7 +62,8 @@ def check_environment(env: Environment) -> None:
 def check_agent(agent: Agent, env: Environment) -> None:
     """That it trains under jit, stays finite, and gives valid slates that respect bans."""
     loop, catalogue = Loop(env, agent, SESSIONS, batch=8), env.catalogue
-    start = jax.jit(Loop.init)(loop, 0)
+    with slips_explained():
+        start = jax.jit(Loop.init)(loop, 0)
     require_storable(start)
     _require(
         _layout(jax.eval_shape(Loop.iterate, loop, start, 0)[0]) == _layout(start),
@@ -87,6 +93,22 @@ def check_agent(agent: Agent, env: Environment) -> None:
         _require((np.diff(np.sort(slate)) > 0).all(), "a slate must not hold an item twice")
     for slate in banning:
         _require(not (slate[:, :, None] == best[:, None]).any(), "banned items must not be shown")
+
+
+@contextmanager
+def slips_explained() -> Iterator[None]:
+    """Names the two usual slips in a subclass. Others keep their traceback, which the author needs."""
+    try:
+        yield
+    except (NotImplementedError, jax.errors.TracerBoolConversionError) as error:
+        frames = traceback.extract_tb(error.__traceback__)
+        last = [frame for frame in frames if not frame.filename.startswith(jax.__path__[0] + os.sep)][-1]
+        if not isinstance(error, NotImplementedError):
+            advice = "Arrays and float settings are traced, so use jnp.where on them and not `if`."
+            raise UserError(f"{last.filename}, line {last.lineno}: {advice}") from error
+        if error.args:
+            raise
+        raise UserError(f"Your class must define the method `{last.name}`.") from error
 
 
 def _check_observation(env: Environment, observation: Observation) -> None:

@@ -3,7 +3,7 @@
 import functools
 import json
 import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -60,11 +60,7 @@ class Policy:
         A score only ranks items for one user; it is no probability.
         """
         k = self._checked(k)
-        if isinstance(history, str):
-            raise UserError("history must be a list of item ids, not one text.")
-        given = list(history)
-        batched = bool(given) and pd.api.types.is_list_like(given[0])
-        histories = given if batched else [given]
+        batched, histories = _histories(history)
         users = list(user) if pd.api.types.is_list_like(user) else [user] * len(histories)
         if len(users) != len(histories):
             raise UserError(f"There are {len(histories)} histories but {len(users)} users.")
@@ -112,24 +108,21 @@ class Policy:
         return min(k or self.catalogue.slate_size, len(self._items))
 
     def _number_users(self, users: Sequence) -> list[int]:
-        numbers = [
-            STRANGER if user is None else self._user_numbers.get(str(user), STRANGER) for user in users
-        ]
-        strangers = [
-            user
-            for user, number in zip(users, numbers, strict=True)
-            if number == STRANGER and user is not None
-        ]
-        _notice("Unknown users, served from their history alone", strangers)
-        return numbers
+        numbers = [None if user is None else _number(self._user_numbers, user) for user in users]
+        unknown = [user for user, n in zip(users, numbers, strict=True) if n is None and not pd.isna(user)]
+        _notice("Unknown users, served from their history alone", unknown)
+        return [STRANGER if number is None else number for number in numbers]
 
     def _number_items(self, histories: Sequence[Iterable]) -> list[list[int]]:
-        known, texts = self._item_numbers, [list(map(str, history)) for history in histories]
-        clicked = [[known[item] for item in history if item in known] for history in texts]
-        if sum(map(len, clicked)) < sum(map(len, texts)):
-            _notice(
-                "Skipped unknown items", [item for history in texts for item in history if item not in known]
-            )
+        known, clicked, unknown = self._item_numbers, [], []
+        for history in map(list, histories):
+            try:
+                clicked.append([known[str(item)] for item in history])
+            except KeyError:
+                numbers = [_number(known, item) for item in history]
+                clicked.append([number for number in numbers if number is not None])
+                unknown += [item for item, number in zip(history, numbers, strict=True) if number is None]
+        _notice("Skipped unknown items", unknown)
         return clicked
 
     def _block(self, users: list[int], clicked: list[list[int]], k: int, exclude_seen: bool) -> Any:
@@ -150,6 +143,24 @@ def _recommend(
     agent: Agent, weights: Any, catalogue: Catalogue, observation: Observation, banned: Array | None, k: int
 ) -> Any:
     return agent.recommend(weights, catalogue, observation, k, banned)
+
+
+def _histories(history: Any) -> tuple[bool, list[Iterable]]:
+    """Whether `history` is a batch, and its histories."""
+    is_list = pd.api.types.is_list_like
+    if history is None or (is_list(history) and not isinstance(history, Mapping | pd.DataFrame)):
+        given = [] if history is None else list(history)
+        nested = set(map(is_list, given))
+        if len(nested) < 2:
+            return any(nested), given if any(nested) else [given]
+    raise UserError("history must be a list of item ids, or a list of such lists with one for each user.")
+
+
+def _number(numbers: dict[str, int], id: Any) -> int | None:
+    """As in `fit`, a whole float stands for the integer: it is what pandas makes of integers with gaps."""
+    if str(id) not in numbers and isinstance(id, float | np.floating) and float(id).is_integer():
+        id = int(id)
+    return numbers.get(str(id))
 
 
 def _notice(what: str, ids: list) -> None:

@@ -1,5 +1,6 @@
 """What the neural learners share: a network, Gaussian exploration, and minimising their losses."""
 
+import warnings
 from collections.abc import Mapping
 from typing import ClassVar, NamedTuple
 
@@ -13,6 +14,7 @@ from jax.scipy.stats import norm
 from jaxrec.agents.base import Action, Metrics, ReplayAgent, Transition
 from jaxrec.agents.descent import Descent
 from jaxrec.envs.protocol import Catalogue, Observation
+from jaxrec.errors import UserError
 from jaxrec.networks.encoders import ENCODERS
 from jaxrec.networks.heads import ItemHead, Preference
 from jaxrec.networks.layers import rows
@@ -120,8 +122,7 @@ class DeepAgent(ReplayAgent):
         def total(params: dict) -> tuple[Array, Metrics]:
             nets = Networks(*(self.network(p, catalogue) for p in (params, state.params, state.target)))
             metrics = self.losses(nets, batch)
-            minimised = [value for name, value in metrics.items() if name.startswith("loss")]
-            return jnp.asarray(sum(minimised)), metrics
+            return _minimised(metrics), metrics
 
         def rate(path: list[str]) -> float:
             return self.item_rate if path[-1] == "item_bias" else self.rates().get(path[0], self.rate)
@@ -143,6 +144,19 @@ def click_loss(net: Network, preference: Preference, batch: Transition) -> Array
     """Item-wise supervision: cross-entropy between the actor's scores of the slate and its clicks."""
     logits = net.actor.slate_scores(preference, batch.action.slate)
     return optax.sigmoid_binary_cross_entropy(logits, batch.clicks).mean()
+
+
+def _minimised(metrics: Metrics) -> Array:
+    """The sum of the losses, after checking for the slips that would train nothing."""
+    for name, value in metrics.items():
+        if jnp.ndim(value):
+            raise UserError(f"{name} must be a scalar, not of shape {jnp.shape(value)}. Take its mean.")
+        if "loss" in name and not name.startswith("loss"):
+            warnings.warn(f'{name} is logged but not minimised: it does not start with "loss".', stacklevel=2)
+    losses = [value for name, value in metrics.items() if name.startswith("loss")]
+    if not losses:
+        raise UserError(f'Nothing is minimised: none of {list(metrics)} starts with "loss".')
+    return jnp.asarray(sum(losses))
 
 
 def _blank_transition(net: Network) -> Transition:

@@ -17,7 +17,7 @@ def generated_simulator(items: int = 3260, history: int = 50) -> Simulator:
     random, rows = np.random.default_rng(0), USERS * ROWS_EACH
     slate = random.integers(items, size=(rows, SLATE), dtype=np.int32)
     labels = random.random((rows, SLATE, 1)) < 0.9
-    ends = np.append(0, labels.sum((1, 2)).cumsum()[:-1]).astype(np.int32)
+    ends = np.pad(labels.sum((1, 2)).cumsum()[:-1], (1, 0)).astype(np.int32)
     data = Dataset(
         name=f"generated, {items} items",
         user_ids=np.arange(USERS).astype(str),

@@ -2,6 +2,7 @@
 
 import os
 import sys
+import warnings
 from pathlib import Path
 from typing import Annotated
 
@@ -140,6 +141,8 @@ def recommend(
         item for line in csv.reader(history.splitlines(), skipinitialspace=True) for item in line if item
     ]
     output.recommended(jaxrec.load(run).policy(row, checkpoint).recommend(clicked, user, k, not seen), json)
+    if user is not None and not clicked:
+        warnings.warn("A user's logged clicks are not looked up. Give them with --history.", stacklevel=1)
 
 
 @app.command()

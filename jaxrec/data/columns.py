@@ -34,6 +34,7 @@ USUAL = {
     "title": ["title movietitle", "name itemname productname"],
 }
 BEHAVIOURS = "like liked follow comment forward share hate long_view cart add_to_cart purchase purchased buy"
+EVENTS = "click clicked impression shown skip skipped dislike"
 UNNAMED = "column{}"  # the columns of a file without a header, counted from 1
 
 
@@ -105,11 +106,12 @@ def find_roles(table: Table, given: Mapping[str, str]) -> Roles:
     unused = [at for at, name in enumerate(table.header) if at not in used and name]
     if "label" not in given:
         flags = [at for at in unused if _is_flag(table, at)]
-        if flags and not found["label"]:
-            raise UserError(
-                f"{table.name}: column {table.header[flags[0]]!r} holds 0 and 1, so it may be the label. "
-                "Name the label with --columns label=NAME, or give label=none if all rows are clicks."
-            )
+        for at in [] if found["label"] else [*flags, *unused]:
+            if looks := "0 and 1" if at in flags else _label_like(table, at):
+                raise UserError(
+                    f"{table.name}: column {table.header[at]!r} holds {looks}, so it may be the label. "
+                    "Name the label with --columns label=NAME, or give label=none if all rows are clicks."
+                )
         found["label"] += tuple(at for at in flags if behaviour_name(table.header[at]) in BEHAVIOURS.split())
     notes = []
     if headless and guess:
@@ -184,6 +186,20 @@ def _is_flag(table: Table, at: int) -> bool:
     values, wrong = _sampled(table, at).try_numbers()
     known = values[~np.isnan(values)]
     return bool(len(known) and not wrong.any() and np.isin(known, (0, 1)).all())
+
+
+def _label_like(table: Table, at: int) -> str:
+    """What a column seems to hold, if taking its every row for a click could be badly wrong."""
+    if table.sample.column(at).type.num_fields:
+        return ""
+    column = _sampled(table, at)
+    values, wrong = column.try_numbers()
+    if wrong.any():
+        events = set(pc.utf8_lower(column.text()).to_pylist()) - {""}
+        return "events" if len(events) > 1 and events & set(EVENTS.split()) else ""
+    stars = set(values[~np.isnan(values)])
+    named = len(stars) > 1 and set(words(table.header[at])) & set(RATINGS.split())
+    return "ratings" if named or (len(stars) > 3 and stars <= set(np.arange(1, 11) / 2)) else ""
 
 
 def _listed(names: list[str]) -> str:

@@ -44,7 +44,8 @@ def without_rare(log: Log, settings: DataSettings) -> Log:
     least = settings.min_interactions
     fate = _fates(log, least)
     if _longest_history(log, fate) < 2 * settings.slate_size:
-        raise UserError(_too_little(log, fate, settings))
+        guessed = [note for note in log.notes if "--columns" in note]  # which may be the real cause
+        raise UserError(" ".join([_too_little(log, fate, settings), *guessed]))
     log = log.drop(fate == RARE_USER, f"user with fewer than {least} rows")
     log = log.drop(fate[fate != RARE_USER] == RARE_ITEM, f"item with fewer than {least} rows")
     user, user_ids = _renumbered(log.user, log.user_ids)

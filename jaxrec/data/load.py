@@ -1,5 +1,6 @@
 """From what the user names to a `Dataset`: find, read, filter, cut."""
 
+import os
 from collections.abc import Mapping
 from contextlib import ExitStack
 from pathlib import Path
@@ -101,6 +102,10 @@ def _locate(
     """The data's name, the parts of its log, and the user and item tables that come with it."""
     if isinstance(source, pd.DataFrame):
         return "dataframe", [source], None, None
+    if not isinstance(source, str | os.PathLike):
+        raise UserError(
+            f"The data must be a name, a path or a pandas DataFrame, not {type(source).__name__}."
+        )
     path = Path(source).expanduser()
     # The text "ml-1m" always means the data set, and "./ml-1m" a folder.
     known = str(source) if str(source) in NAMES and (isinstance(source, str) or not path.exists()) else None

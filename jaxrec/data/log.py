@@ -15,6 +15,8 @@ from jaxrec.data.table import Table
 from jaxrec.data.values import Column, encode
 from jaxrec.errors import UserError
 
+LABEL_ADVICE = "A label is a number, yes or no, true or false, or an event named in data.click_values."
+
 
 @dataclass(frozen=True)
 class Log:
@@ -59,6 +61,8 @@ def read_log(parts: Sequence[Table], columns: Mapping[str, str], settings: DataS
         raise UserError(f"{table.name} has no rows.")
     name = table.name if len(parts) == 1 else f"{table.name} and the parts after it"
     roles = find_roles(table, columns)
+    if settings.click_values and not roles.labels:
+        raise UserError("data.click_values needs the column of events. Name it with --columns label=NAME.")
     notes = list(roles.notes)
     wanted = [roles.user, roles.item, *roles.time, *roles.labels]
     cells = dict(zip(wanted, pa.concat_tables(part.read(wanted) for part in parts).columns, strict=True))
@@ -79,12 +83,21 @@ def read_log(parts: Sequence[Table], columns: Mapping[str, str], settings: DataS
     labels = np.ones((length, len(roles.labels) or 1), bool)
     unlabelled = np.zeros(length, bool)
     for position, at in enumerate(roles.labels):
-        values = pop(at).numbers()
-        behaviour, labels[:, position], note = _label(table.header[at], values, settings.rating_threshold)
+        if position == 0 and settings.click_values:
+            events = pc.utf8_lower(pop(at).text())
+            clicked = pc.is_in(events, pa.array([value.lower() for value in settings.click_values]))
+            values = pc.if_else(pc.equal(events, ""), None, clicked).cast(pa.float64()).to_numpy()
+            behaviour, labels[:, 0], note = "click", values > 0, ""
+        else:
+            values = pop(at).numbers(LABEL_ADVICE)
+            behaviour, labels[:, position], note = _label(table.header[at], values, settings.rating_threshold)
         behaviours.append(behaviour if behaviour not in behaviours else behaviour_name(table.header[at]))
         notes += [note] if note else []
         if position == 0:
             unlabelled = np.isnan(values)
+            if unlabelled.any() and (values[~unlabelled] == 1).all() and not settings.click_values:
+                unlabelled[:] = False
+                notes.append(f"Column {table.header[at]!r} marks only clicks, so an empty cell is a miss.")
             if not labels[:, 0].any():
                 raise UserError(f"{name} has no clicks in column {table.header[at]!r}. {note}".strip())
 
@@ -122,4 +135,10 @@ def _label(column: str, values: np.ndarray, threshold: float) -> tuple[str, np.n
         f"Ratings run from {np.nanmin(values):g} to {np.nanmax(values):g}; "
         f"{threshold:g} or more is a click (data.rating_threshold)."
     )
+    if (
+        np.nanmin(values) >= threshold
+        and np.nanmax(values) > 5
+        and threshold == DataSettings.rating_threshold
+    ):
+        raise UserError(f"Every rating in column {column!r} would be a click. {note} Set it for this scale.")
     return "click", values >= threshold, note

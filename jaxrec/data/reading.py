@@ -155,7 +155,7 @@ def _query(path: Path, sql: str, **parameters: Any) -> pa.Table:
     parameters["compression"] = COMPRESSIONS.get(path.suffix.lower(), "uncompressed")
     config: dict[str, Any] = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
     if CSV in sql:  # DuckDB keeps all that it has read, unused columns too, until this makes it let go
-        config["memory_limit"] = "256MB"
+        config["memory_limit"] = f"{512 + len(parameters['columns']) // 2}MB"
     with (
         tempfile.TemporaryDirectory(prefix="jaxrec-") as spill,
         _explained(path, duckdb.Error),
@@ -176,4 +176,6 @@ def _explained(path: Path, failure: type[Exception]) -> Iterator[None]:
                 "or set data.encoding to utf-8, utf-16 or latin-1."
             ) from error
         cause = str(error).splitlines()[0].rstrip(". ")
+        if "Out of Memory" in cause:
+            raise UserError(f"The rows of {path.name} are too long to read. Save it as Parquet.") from error
         raise UserError(f"Cannot read {path.name}, which may be truncated or damaged: {cause}.") from error

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from jaxrec.errors import UserError
 
 MISSING = ["", "na", "n/a", "#n/a", "nan", "nat", "null", "none", "\\n"]  # never applied to ids
-WORDS = {"true": "1", "yes": "1", "false": "0", "no": "0"}
+WORDS = {"true": "1", "yes": "1", "y": "1", "false": "0", "no": "0", "n": "0"}
 ROUNDED = r"^\d[.,]\d{1,5}E\+(09|[1-9]\d)$"  # a long number as a spreadsheet shows and saves it
 LOCAL_DATE = r"^(?P<first>\d\d?)(?P<mark>[./-]) ?(?P<second>\d\d?)[./-] ?(?P<year>\d{4}|\d\d)\b,?"
 
@@ -54,11 +54,11 @@ class Column:
             self.refuse(rounded, "is an id that a spreadsheet has rounded. Export the column as text.")
         return text
 
-    def numbers(self) -> np.ndarray:
+    def numbers(self, advice: str = "Write numbers like 1234.5.") -> np.ndarray:
         """[rows] float64; NaN where missing."""
         values, wrong = self.try_numbers()
         if wrong.any():
-            self.refuse(wrong, "is not a number, or not clearly one. Write numbers like 1234.5.")
+            self.refuse(wrong, f"is not a number, or not clearly one. {advice}")
         return values
 
     def try_numbers(self) -> tuple[np.ndarray, np.ndarray]:

@@ -5,12 +5,12 @@
 
 import flax.linen as nn
 import jax.numpy as jnp
-from jax import Array
+from jax import Array, lax
 
-from jaxrec.networks.attention import attend
 from jaxrec.networks.layers import MLP
 
 HEADS = 4
+MASKED = -1e9
 
 
 class Pool(nn.Module):
@@ -24,7 +24,12 @@ class Pool(nn.Module):
     def __call__(self, query: Array, items: Array, present: Array) -> Array:
         batch, _, features = items.shape
         queries = nn.Dense(HEADS * features, use_bias=False)(query).reshape(batch, HEADS, features)
-        return attend(queries, items, present).reshape(batch, HEADS * features)
+        # With `items` on the right of this product, a CPU would first copy them all, transposed.
+        products = lax.optimization_barrier(lax.dot_general(items, queries, (([2], [2]), ([0], [0]))))
+        logits = jnp.where(present[:, None], products.mT / features**0.5, MASKED)  # [B, heads, H]
+        weights = nn.softmax(logits) * present[:, None]
+        weights = lax.optimization_barrier(weights)  # fused into the product, the softmax is 3x slower
+        return (weights @ items).reshape(batch, HEADS * features)
 
 
 class AttentionEncoder(nn.Module):

@@ -12,6 +12,7 @@ import numpy as np
 import psutil
 from jax.extend.core import Jaxpr, jaxprs_in_params
 
+from jaxrec.checks import slips_explained
 from jaxrec.envs.protocol import Environment
 from jaxrec.envs.source import Source
 from jaxrec.errors import UserError
@@ -37,7 +38,8 @@ class Footprint(NamedTuple):
 
     @classmethod
     def of(cls, loop: Loop) -> "Footprint":
-        state = jax.eval_shape(Loop.init, loop, 0)
+        with slips_explained():  # this is the first time that a user's own classes are traced
+            state = jax.eval_shape(Loop.init, loop, 0)
         require_storable(state)
         program = jax.make_jaxpr(Loop.iterate)(loop, state._replace(totals={}), np.int32(0)).jaxpr
         in_place = {leaf.shape for leaf in jax.tree.leaves(state.replay)}

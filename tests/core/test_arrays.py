@@ -13,7 +13,6 @@ from jax.test_util import check_grads
 from scipy import stats
 
 from jaxrec import replay
-from jaxrec.networks.attention import attend
 from jaxrec.networks.encoders import ENCODERS, HEADS, Pool
 from jaxrec.topk import best_items, top_k
 
@@ -103,11 +102,12 @@ def test_pool_equals_unfolded_attention():
     )
 
 
-def test_the_gradient_of_attention_matches_finite_differences():
+def test_both_modes_of_differentiation_match_finite_differences_through_pool():
     random = np.random.default_rng(0)
-    queries, items = random.normal(size=(3, 2, 4)).astype("f"), random.normal(size=(3, 5, 4)).astype("f")
+    query, items = random.normal(size=(3, 2)).astype("f"), random.normal(size=(3, 5, 4)).astype("f")
     present = np.arange(5) >= np.array([[0], [3], [5]])
-    check_grads(jax.jit(lambda *x: attend(*x, present)), (queries, items), 1, ["rev"], eps=1e-2)
+    params = Pool().init(jax.random.key(0), query, items, present)
+    check_grads(jax.jit(lambda *x: Pool().apply(params, *x, present)), (query, items), 1, eps=1e-2)
 
 
 @pytest.mark.parametrize("name", ENCODERS)

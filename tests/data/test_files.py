@@ -4,6 +4,7 @@ import shutil
 import tarfile
 import zipfile
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
@@ -218,3 +219,9 @@ def test_archives_cannot_write_outside_their_folder(tmp_path, monkeypatch):
     with pytest.raises(UserError, match="is empty"):
         load_dataset(tmp_path / "a.tar")
     assert sorted(path.name for path in tmp_path.iterdir()) == ["a.tar", "a.zip"]
+
+
+def test_a_table_may_have_thousands_of_columns(log, tmp_path):
+    vectors = pd.DataFrame(np.random.default_rng(0).random((20, 3000))).add_prefix("x")
+    vectors.set_index(pd.Index(log.item_id.unique(), name="item_id")).to_csv(tmp_path / "items.csv")
+    assert load_dataset(log, items=tmp_path / "items.csv").item_features.shape == (20, 64)

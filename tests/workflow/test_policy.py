@@ -51,8 +51,19 @@ def test_unknown_ids_get_a_notice_and_a_slate(policy):
     pd.testing.assert_frame_equal(slate, policy.recommend(["7"]))
 
 
+@pytest.mark.filterwarnings("error")
+def test_ids_that_pandas_made_floats_are_still_known(policy):
+    floats = policy.recommend([pd.Series([12.0, 7.0])] * 2, pd.Series([5, None]))
+    pd.testing.assert_frame_equal(floats, policy.recommend([["12", "7"]] * 2, ["5", None]))
+
+
 @pytest.mark.parametrize(
-    "options", [{"k": 0}, {"history": "1,2"}, {"history": [["1"], ["2"]], "user": ["1"]}]
+    "options",
+    [
+        {"k": 0},
+        {"history": [["1"], ["2"]], "user": ["1"]},
+        *({"history": x} for x in ("1,2", 12, [[12], 7], {5: [12]}, pd.DataFrame({"item": [12]}))),
+    ],
 )
 def test_bad_requests(policy, options):
     with pytest.raises(jaxrec.UserError):

@@ -1,4 +1,5 @@
 import shutil
+from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -8,6 +9,9 @@ import jaxrec
 from examples.own_environment import Bait
 from examples.own_learner import Awr
 from jaxrec import UserError
+from jaxrec.agents import AGENTS, DeepAgent
+from jaxrec.envs.recogym import RecoGym, RecoGymSettings
+from jaxrec.envs.source import Generated
 from jaxrec.training import capacity, fleet, runner
 from jaxrec.training.plan import make_plan
 
@@ -190,6 +194,40 @@ def test_an_accelerator_compiles_the_next_wave_before_it_trains_this_one(train, 
 def test_a_setting_without_effect_gets_a_notice_and_is_not_swept(demo):
     with pytest.warns(UserWarning, match="item_rate has no effect on ddpg"):
         assert len(plan(demo, {"agent.item_rate": [0.1, 0.2]}, agent="ddpg").points) == 1
+
+
+@pytest.mark.parametrize(
+    ("methods", "message"),
+    [
+        ({}, "define the method `losses`"),
+        ({"losses": lambda self, nets, batch: {"error": batch.reward.mean()}}, "Nothing is minimised"),
+        ({"losses": lambda self, nets, batch: {"loss": batch.reward}}, "must be a scalar"),
+        (
+            {"losses": lambda self, nets, batch: {"loss": 1.0 if self.sigma else 0.0}},
+            "sweeps.py, .*jnp.where",
+        ),
+    ],
+)
+def test_a_learners_first_slips_are_named(train, methods, message):
+    with mock.patch.dict(AGENTS), pytest.raises(UserError, match=message):
+        train(agent=type("Slip", (DeepAgent,), {"name": "slip"} | methods))
+
+
+def test_a_loss_that_is_only_logged_gets_a_notice(demo):
+    learner = type("Slip", (Awr,), {"own_losses": lambda *_: {"actor_loss": 0.0}})
+    with pytest.warns(UserWarning, match="actor_loss is logged but not minimised"):
+        capacity.Footprint.of(jaxrec.Loop(demo.env(), learner()))
+
+
+def test_a_subclass_of_recogym_keeps_its_own_tables(tmp_path):
+    def create(cls, settings):
+        env = super(cls, cls).create(settings)
+        return env.replace(catalogue=env.catalogue.replace(items=env.catalogue.items[:, :3]))
+
+    kind = type("Narrow", (RecoGym,), {"create": classmethod(create)})
+    settings = RecoGymSettings(num_products=10, K=2, number_of_flips=0, training_users=40)
+    Generated(kind).store(tmp_path, [settings])
+    assert Generated(kind, tmp_path).env(settings).catalogue.items.shape == (10, 3)
 
 
 def test_slips_in_a_subclass_are_not_ignored():

@@ -52,6 +52,8 @@ class RecoGym(Environment):
 
     @classmethod
     def outline(cls, settings: RecoGymSettings) -> Self:
+        if cls is not RecoGym:  # a subclass may build other tables
+            return cls.create(settings)
         items = settings.num_products
         world = World(*[jnp.zeros((items, settings.K)), jnp.zeros(items)] * 2)
         catalogue = catalogue_of(np.zeros((items, min(ITEM_FEATURES, items))), np.zeros(items))

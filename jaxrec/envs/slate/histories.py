@@ -20,7 +20,7 @@ class Histories(struct.PyTreeNode):
 
     @classmethod
     def of(cls, data: Dataset) -> Self:
-        clicked = np.append(data.clicked, PADDING)  # never empty, so that it can be indexed
+        clicked = np.pad(data.clicked, (0, 1), constant_values=PADDING)  # never empty, so it can be indexed
         bounds = np.stack([data.user, data.history_start, data.history_end], 1)
         return cls(jnp.asarray(clicked, jnp.int32), jnp.asarray(bounds, jnp.int32))
 
