@@ -7,6 +7,8 @@ from collections.abc import Iterator
 
 import psutil
 
+SAMPLE_SECONDS = 0.2
+
 
 @contextlib.contextmanager
 def measured() -> Iterator[dict[str, float]]:
@@ -18,7 +20,7 @@ def measured() -> Iterator[dict[str, float]]:
             with contextlib.suppress(psutil.Error):  # a child may end while it is being read
                 used = sum(p.memory_info().rss for p in process.children() or [process])
                 found["peak_gb"] = max(found["peak_gb"], used / 1e9)
-            if done.wait(0.2):
+            if done.wait(SAMPLE_SECONDS):
                 return
 
     watcher, started = threading.Thread(target=watch), time.perf_counter()

@@ -13,7 +13,7 @@ import pandas as pd
 
 from jaxrec import api
 from jaxrec.bench.generated import generated_simulator
-from jaxrec.bench.measure import measured
+from jaxrec.bench.measure import SAMPLE_SECONDS, measured
 from jaxrec.envs import lookup
 from jaxrec.envs.slate.simulator import Simulator
 from jaxrec.errors import UserError
@@ -27,18 +27,21 @@ def time_verbs(env: str | None) -> pd.DataFrame:
         raise UserError("The verbs suite needs a fitted simulator.")
     rows: list[dict[str, Any]] = []
 
-    def both(verb: str, command: Callable[[str], str] | None, call: Callable[[str], Any] | None) -> None:
+    def both(verb: str, command: Callable | None, call: Callable | None, repeats: int = 1) -> None:
+        """`command` maps the turn to its words, and `call` gets a new path to write to."""
         row: dict[str, Any] = {"verb": verb}
         for turn in "12":
             if command:
                 with measured() as used:
                     words = [sys.executable, "-m", "jaxrec", *command(turn).split()]
                     subprocess.run(words, cwd=folder, check=True, capture_output=True)
-                row |= {"command_s": used["seconds"], "command_gb": used["peak_gb"]}
+                sampled = used["seconds"] > 2 * SAMPLE_SECONDS
+                row |= {"command_s": used["seconds"], "command_gb": used["peak_gb"] if sampled else np.nan}
             if call:
                 with measured() as used:
-                    call(f"{folder}/python-{len(rows)}-{turn}")
-                row["python_s"] = used["seconds"]
+                    for _ in range(repeats):
+                        call(f"{folder}/python-{len(rows)}-{turn}")
+                row["python_s"] = used["seconds"] / repeats
         rows.append(row)
 
     with tempfile.TemporaryDirectory() as folder:
@@ -66,6 +69,7 @@ def time_verbs(env: str | None) -> pd.DataFrame:
             "recommend, 1 user",
             lambda _: f"recommend run1 --history {items[0]}",
             lambda _: run.recommend(histories[0]),
+            repeats=200,
         )
         both("recommend, 20,000 users", None, lambda _: run.recommend(histories))
         both("export", lambda turn: f"export run1 --out policy{turn}", lambda out: run.policy().export(out))

@@ -15,6 +15,7 @@ from jaxrec.settings import Settings
 from jaxrec.topk import best_items, block_size
 
 REFERENCES = ("random", "popular", "constant", "oracle")
+MOST_DRAWS = 4096
 REFERENCE_FIGURES = (*REFERENCES, "gap_se", *(f"{name}_{x}" for x in ("depth", "ctr") for name in REFERENCES))
 
 
@@ -43,7 +44,7 @@ def reference_slates(
         return jax.lax.switch(
             which,
             [
-                lambda: jax.vmap(lambda key: jax.random.uniform(key, (items,)))(keys),
+                lambda: _random_scores(keys, items),
                 lambda: jnp.broadcast_to(rankings[0], (len(keys), items)),
                 lambda: jnp.broadcast_to(rankings[1], (len(keys), items)),
                 lambda: env.click_logits(state),
@@ -52,6 +53,15 @@ def reference_slates(
 
     sessions = state, jax.random.split(key, count)
     return best_items(score, sessions, env.catalogue.slate_size, env.banned(state))[0]
+
+
+def _random_scores(keys: Array, items: int) -> Array:
+    """[B, N]. Of a large catalogue only a uniform sample gets a score, since drawing is the slow part."""
+    if items <= MOST_DRAWS:
+        return jax.vmap(lambda key: jax.random.uniform(key, (items,)))(keys)
+    drawn = jax.vmap(lambda key: jax.random.randint(key, (MOST_DRAWS,), 0, items))(keys)
+    earliness = jnp.arange(MOST_DRAWS, 0, -1, dtype=jnp.float32)
+    return jnp.zeros((items, len(keys))).at[drawn, jnp.arange(len(keys))[:, None]].max(earliness).T
 
 
 @functools.partial(jax.jit, static_argnames="sessions")

@@ -5,12 +5,14 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy import stats
 
 import jaxrec
 from jaxrec.checks import check_environment
 from jaxrec.data import load_dataset
 from jaxrec.envs.slate.env import SlateEnv
 from jaxrec.envs.slate.histories import Histories, append_clicks
+from jaxrec.evaluation import references
 from jaxrec.evaluation.references import play_references, reference_figures
 from jaxrec.evaluation.sessions import figures, play
 from jaxrec.topk import best_items
@@ -157,3 +159,14 @@ def test_movielens_fit_and_learning(real_data, tmp_path):
 def test_kuairand_fit(real_data):
     report = jaxrec.fit(real_data / "KuaiRand-Pure.tar.gz").report
     assert report["auc"] >= report["baseline_auc"]
+
+
+def test_random_slates_are_uniform_also_where_only_a_sample_is_scored(demo, monkeypatch):
+    monkeypatch.setattr(references, "MOST_DRAWS", 32)
+    env, key = demo.env(SlateSettings(repeats=False)), jax.random.key(0)
+    state = env.reset(key, 4000)
+    state = state._replace(shown=state.shown.at[:, :100].set(np.arange(100)))
+    slates = jax.jit(references.reference_slates)(env, np.zeros((2, 400), "f"), 0, key, state)
+    counts = np.bincount(slates.ravel(), minlength=400)
+    assert (np.diff(np.sort(slates)) > 0).all() and not counts[:100].any()
+    assert stats.chisquare(counts[100:]).pvalue > 0.01
