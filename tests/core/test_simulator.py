@@ -10,7 +10,7 @@ from scipy import stats
 import jaxrec
 from jaxrec.checks import check_environment
 from jaxrec.data import load_dataset
-from jaxrec.envs.slate.env import SlateEnv
+from jaxrec.envs.slate.env import SlateEnv, SlateSettings
 from jaxrec.envs.slate.histories import Histories, append_clicks
 from jaxrec.evaluation import references
 from jaxrec.evaluation.references import play_references, reference_figures
