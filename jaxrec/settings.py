@@ -49,9 +49,7 @@ class Settings:
         for name in (inherited & vars(cls).keys()) - inspect.get_annotations(cls).keys():
             raise UserError(f"{cls.__name__}.{name} needs a type annotation, or its new default is ignored.")
         dataclasses.dataclass(frozen=True, kw_only=True)(cls)
-        kinds = cls.kinds()
-        traced = [name for name, kind in kinds.items() if kind is float]
-        jax.tree_util.register_dataclass(cls, traced, [name for name in kinds if name not in traced])
+        _register(cls)
 
     @classmethod
     @functools.cache
@@ -91,6 +89,21 @@ class Settings:
 
     def replace(self, **changes: Any) -> Self:
         return dataclasses.replace(self, **changes)
+
+
+def _register(cls: type[Settings]) -> None:
+    """With `register_dataclass`, two classes of the same fields compare equal, and jit can mix them up."""
+    traced = [name for name, kind in cls.kinds().items() if kind is float]
+    static = [name for name in cls.kinds() if name not in traced]
+
+    def flatten(settings: Settings) -> tuple[list, tuple]:
+        leaves = [(jax.tree_util.GetAttrKey(name), getattr(settings, name)) for name in traced]
+        return leaves, (cls, *(getattr(settings, name) for name in static))
+
+    def unflatten(fixed: tuple, leaves: Any) -> Settings:
+        return cls(**dict(zip([*static, *traced], [*fixed[1:], *leaves], strict=True)))
+
+    jax.tree_util.register_pytree_with_keys(cls, flatten, unflatten)
 
 
 def _convert(key: str, value: Any, kind: Any, rule: Rule) -> Any:

@@ -13,10 +13,9 @@ import pandas as pd
 from scipy import special  # imports several times faster than scipy.stats, and every run draws a curve
 
 from jaxrec.errors import UserError, unknown
-from jaxrec.evaluation import references
 
 Columns = str | Sequence[str]
-REFERENCES = list(references.REFERENCES)  # as pandas wants column names
+REFERENCES = ["random", "popular", "constant", "oracle"]  # spelt out, so that reports need no JAX
 QUANTILE = 0.975  # of a two-sided 95% interval
 RESAMPLES = 4000
 CLEAR_GAP = 2.0  # standard errors by which `oracle` must beat `constant` for a share of the gap to mean much

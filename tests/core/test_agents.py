@@ -153,3 +153,9 @@ def test_vmapped_seeds_and_settings_equal_single_runs():
     together, alone = jax.jit(jax.vmap(run))(jnp.arange(2), sigmas), jax.jit(run)(1, sigmas[1])
     for name, total in alone.items():
         np.testing.assert_allclose(together[name][1], total, rtol=1e-3, atol=1e-5, err_msg=name)
+
+
+def test_two_learners_with_the_same_settings_never_share_a_program():
+    plain, dueling = AGENTS["dqn"](td="standard"), AGENTS["dueling-dqn"]()
+    assert plain.flat("agent") == dueling.flat("agent")
+    assert jax.tree.structure(plain) != jax.tree.structure(dueling)
