@@ -18,8 +18,8 @@ from jaxrec import Loop
 from jaxrec.agents import AGENTS, Agent
 from jaxrec.envs.recogym import RecoGym, logged_states, regret, true_ctr
 from jaxrec.envs.recogym.dynamics import Users
-from jaxrec.envs.source import Generated
-from jaxrec.training.plan import make_plan
+from jaxrec.store.source import Generated
+from jaxrec.sweeps.planning import make_plan
 
 FIXED = ("random", "popularity", "last-viewed")
 SEARCHES = {

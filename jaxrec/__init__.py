@@ -1,52 +1,34 @@
-"""Seed-parallel training of reinforcement-learning recommenders.
+"""Seed-parallel training of reinforcement-learning recommenders."""
 
-Names are imported on first use, so that `jaxrec --help` does not wait for JAX.
-"""
+# Lazy, so that `jaxrec --help` does not wait for JAX.
+lazy from jaxrec.api.reports import report
+lazy from jaxrec.api.run import Run, evaluate, load
+lazy from jaxrec.api.training import resume, sweep, train
+lazy from jaxrec.api.worlds import environment, fit, simulate
+lazy from jaxrec.core.errors import UserError
+lazy from jaxrec.core.settings import Settings, setting
+lazy from jaxrec.runtime.cluster import connect
+lazy from jaxrec.serving.policy import Policy
+lazy from jaxrec.store.simulator import Simulator
+lazy from jaxrec.training.loop import Loop
 
-import importlib
-from typing import TYPE_CHECKING, Any
-
-__version__ = "0.1.0"
-
-_HOMES = {
-    "jaxrec.api": (
-        "fit",
-        "train",
-        "sweep",
-        "resume",
-        "evaluate",
-        "load",
-        "report",
-        "simulate",
-        "environment",
-    ),
-    "jaxrec.envs.slate.simulator": ("Simulator",),
-    "jaxrec.errors": ("UserError",),
-    "jaxrec.policy": ("Policy",),
-    "jaxrec.run": ("Run",),
-    "jaxrec.settings": ("Settings", "setting"),
-    "jaxrec.training.cluster": ("connect",),
-    "jaxrec.training.loop": ("Loop",),
-}
-
-if TYPE_CHECKING:
-    # ruff: noqa: F401
-    from jaxrec.api import environment, evaluate, fit, load, report, resume, simulate, sweep, train
-    from jaxrec.envs.slate.simulator import Simulator
-    from jaxrec.errors import UserError
-    from jaxrec.policy import Policy
-    from jaxrec.run import Run
-    from jaxrec.settings import Settings, setting
-    from jaxrec.training.cluster import connect
-    from jaxrec.training.loop import Loop
-
-
-def __getattr__(name: str) -> Any:
-    for home, names in _HOMES.items():
-        if name in names:
-            return getattr(importlib.import_module(home), name)
-    raise AttributeError(f"module 'jaxrec' has no attribute {name!r}")
-
-
-def __dir__() -> list[str]:
-    return sorted(name for names in _HOMES.values() for name in names)
+__version__ = "0.2.0"
+__all__ = [
+    "Loop",
+    "Policy",
+    "Run",
+    "Settings",
+    "Simulator",
+    "UserError",
+    "connect",
+    "environment",
+    "evaluate",
+    "fit",
+    "load",
+    "report",
+    "resume",
+    "setting",
+    "simulate",
+    "sweep",
+    "train",
+]

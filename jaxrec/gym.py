@@ -10,10 +10,10 @@ from gymnasium.spaces import Box
 from gymnasium.vector import AutoresetMode, VectorEnv
 from jax import Array
 
+from jaxrec.core.errors import UserError
 from jaxrec.envs.protocol import Environment, Observation, State
-from jaxrec.errors import UserError
 from jaxrec.networks.layers import rows
-from jaxrec.topk import best_items
+from jaxrec.ops.topk import best_items
 
 
 class GymEnv(VectorEnv):

@@ -35,7 +35,7 @@ SMALL = {
 
 
 def pytest_sessionstart():
-    from jaxrec.training import devices
+    from jaxrec.runtime import devices
 
     devices.prepare()
 
@@ -66,7 +66,7 @@ def real_data():
 
 @pytest.fixture(scope="session")
 def demo():
-    from jaxrec.envs import lookup
+    from jaxrec.store import lookup
 
     return lookup.demo()
 

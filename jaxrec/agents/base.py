@@ -1,19 +1,17 @@
 """What every learner offers to the loop, to evaluation and to `recommend`."""
 
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import jax.numpy as jnp
 from jax import Array
 
+from jaxrec.core.errors import UserError
+from jaxrec.core.settings import Settings, setting
 from jaxrec.envs.protocol import Catalogue, Observation
-from jaxrec.errors import UserError
-from jaxrec.settings import Settings, setting
-from jaxrec.topk import best_items
+from jaxrec.ops.topk import best_items
+lazy from jaxrec.features import Feature
 
-if TYPE_CHECKING:
-    from jaxrec.features import Feature
-
-AGENTS: dict[str, type["Agent"]] = {}
+AGENTS: dict[str, type[Agent]] = {}
 Metrics = dict[str, Array]  # scalars; names that start with "loss" are drawn in reports
 
 
@@ -111,7 +109,7 @@ class Contextual(Agent):
 
     context: str = setting("", "A feature to read from the history, such as svd-20, counts or entirety.")
 
-    def feature(self, catalogue: Catalogue) -> "Feature | None":
+    def feature(self, catalogue: Catalogue) -> Feature | None:
         if self.context and self.context not in catalogue.contexts:
             raise UserError(
                 f"The context {self.context!r} is not fitted. Use jaxrec.training.contexts.with_contexts."

@@ -8,9 +8,9 @@ from jax.lax import stop_gradient
 from jaxrec.agents.base import Metrics
 from jaxrec.agents.deep import Network, Networks
 from jaxrec.agents.td import Replayed, TDAgent
+from jaxrec.core.settings import setting
 from jaxrec.envs.protocol import Catalogue
 from jaxrec.networks.heads import ItemHead, Preference, direction
-from jaxrec.settings import setting
 
 
 class ActorCritic(TDAgent):

@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Mapping
-from typing import ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import flax.linen as nn
 import jax
@@ -13,19 +13,19 @@ from jax.scipy.stats import norm
 
 from jaxrec.agents.base import Action, Metrics, ReplayAgent, Transition
 from jaxrec.agents.descent import Descent
+from jaxrec.core.errors import UserError
+from jaxrec.core.settings import setting
 from jaxrec.envs.protocol import Catalogue, Observation
-from jaxrec.errors import UserError
 from jaxrec.networks.encoders import ENCODERS
 from jaxrec.networks.heads import ItemHead, Preference
 from jaxrec.networks.layers import rows
-from jaxrec.settings import setting
-from jaxrec.topk import best_items
+from jaxrec.ops.topk import best_items
 
 
 class Network(nn.Module):
     """A state encoder, and the heads that the agent names as attributes, such as `net.actor`."""
 
-    agent: "DeepAgent"
+    agent: Any
     catalogue: Catalogue
 
     def setup(self) -> None:

@@ -16,7 +16,7 @@ class Descent(NamedTuple):
     def start(cls, params: dict) -> Self:
         return cls(params, params, optax.scale_by_adam().init(params))
 
-    def step(self, gradients: dict, rate: Callable[[list[str]], Any], anneal: float, tau: float) -> "Descent":
+    def step(self, gradients: dict, rate: Callable[[list[str]], Any], anneal: float, tau: float) -> Descent:
         """`rate` maps the names that lead to an array in `params` to its learning rate."""
         steps, optimiser = optax.scale_by_adam().update(gradients, self.optimiser)
         slowed = jax.lax.rsqrt(1 + anneal * self.optimiser.count)

@@ -10,11 +10,11 @@ from jax import Array
 from jaxrec.agents.base import Action, Metrics
 from jaxrec.agents.deep import Network, Networks
 from jaxrec.agents.td import Replayed, TDAgent
+from jaxrec.core.errors import MeaninglessError, UserError
+from jaxrec.core.settings import setting
 from jaxrec.envs.protocol import Catalogue
-from jaxrec.errors import MeaninglessError, UserError
 from jaxrec.networks.heads import ItemHead, Preference
-from jaxrec.settings import setting
-from jaxrec.topk import best_items
+from jaxrec.ops.topk import best_items
 
 
 class Dqn(TDAgent):

@@ -7,9 +7,9 @@ from jax.lax import stop_gradient
 from jaxrec.agents.base import Action, Metrics
 from jaxrec.agents.deep import Network, Networks, click_loss
 from jaxrec.agents.td import Replayed, TDAgent
+from jaxrec.core.settings import setting
 from jaxrec.networks.heads import direction
 from jaxrec.networks.layers import rows
-from jaxrec.settings import setting
 
 
 class Hac(TDAgent):

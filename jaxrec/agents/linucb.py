@@ -11,10 +11,10 @@ from jax import Array
 
 from jaxrec.agents.base import Action, Contextual, Metrics, Transition
 from jaxrec.agents.signals import taste
+from jaxrec.core.settings import setting
 from jaxrec.envs.protocol import Catalogue, Observation
 from jaxrec.networks.layers import unit
-from jaxrec.settings import setting
-from jaxrec.topk import best_allowed, best_items
+from jaxrec.ops.topk import best_allowed, best_items
 
 
 class Linear(NamedTuple):

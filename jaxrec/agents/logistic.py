@@ -8,9 +8,9 @@ from jax import Array
 from jaxrec.agents.base import Action, Metrics, ReplayAgent, Transition
 from jaxrec.agents.descent import Descent
 from jaxrec.agents.signals import SIGNALS, Signals
+from jaxrec.core.settings import setting
 from jaxrec.envs.protocol import Catalogue, Observation
-from jaxrec.settings import setting
-from jaxrec.topk import best_items
+from jaxrec.ops.topk import best_items
 
 # Rare clicks put the intercept far from 0. It must get there first, or every weight is dragged down with it.
 INTERCEPT_SCALE = 10

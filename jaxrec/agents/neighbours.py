@@ -12,10 +12,10 @@ from jax import Array
 from jaxrec.agents.base import Action, Agent, Metrics, Transition
 from jaxrec.agents.signals import fame
 from jaxrec.agents.ucb import Arms
+from jaxrec.core.settings import setting
 from jaxrec.envs.protocol import Catalogue, Observation
 from jaxrec.networks.layers import unit
-from jaxrec.settings import setting
-from jaxrec.topk import best_items, top_k
+from jaxrec.ops.topk import best_items, top_k
 
 HOPE = 0.05  # made-up clicks, as a share of the prior, so that early misses do not rule out a whole rank
 

@@ -15,11 +15,11 @@ from jaxrec.agents.base import Contextual
 from jaxrec.agents.deep import Network, Networks
 from jaxrec.agents.dqn import Dqn
 from jaxrec.agents.signals import SIGNALS, Signals
+from jaxrec.core.settings import setting
 from jaxrec.envs.protocol import Catalogue, Observation
 from jaxrec.networks.heads import ItemHead, Preference
 from jaxrec.networks.layers import MLP, unit
-from jaxrec.settings import setting
-from jaxrec.topk import best_items
+from jaxrec.ops.topk import best_items
 
 
 class Situation(NamedTuple):
@@ -31,7 +31,7 @@ class Situation(NamedTuple):
 
 
 class ContextualNetwork(Network):
-    agent: "QrDqn"
+    agent: Any
 
     def setup(self) -> None:
         super().setup()
@@ -54,7 +54,7 @@ class QuantileHead(nn.Module):
     """Each quantile of an item's value is linear in the item's features and signals, with weights that
     depend on the state. A preference vector holds F weights for the first, then S + 1 for the others."""
 
-    agent: "QrDqn"
+    agent: Any
     catalogue: Catalogue
 
     def setup(self) -> None:

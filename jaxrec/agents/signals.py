@@ -12,7 +12,7 @@ from jax import Array
 from jaxrec.envs.protocol import PADDING, Catalogue
 from jaxrec.features.linear import DECAY
 from jaxrec.networks.layers import rows, unit
-from jaxrec.topk import linear_scores
+from jaxrec.ops.topk import linear_scores
 
 SIGNALS = ("last", "recency", "similarity", "popularity")
 

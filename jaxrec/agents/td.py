@@ -16,11 +16,11 @@ from jax.lax import stop_gradient
 from jaxrec import losses
 from jaxrec.agents.base import Action, Metrics, Transition
 from jaxrec.agents.deep import DeepAgent, Network, Networks
+from jaxrec.core.errors import UserError
+from jaxrec.core.settings import setting
 from jaxrec.envs.protocol import Catalogue
-from jaxrec.errors import UserError
 from jaxrec.networks.heads import Preference, direction
 from jaxrec.networks.layers import MLP
-from jaxrec.settings import setting
 
 
 class Replayed(NamedTuple):

@@ -7,9 +7,9 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxrec.agents.base import Action, Agent, Metrics, Transition
+from jaxrec.core.settings import setting
 from jaxrec.envs.protocol import Catalogue, Observation
-from jaxrec.settings import setting
-from jaxrec.topk import best_items
+from jaxrec.ops.topk import best_items
 
 
 class Arms(NamedTuple):
@@ -22,7 +22,7 @@ class Arms(NamedTuple):
     def untried(cls, *shape: int) -> Self:
         return cls(jnp.zeros(shape, jnp.int32), jnp.zeros(shape))
 
-    def add(self, arms: Array | tuple[Array, ...], rewards: Array) -> "Arms":
+    def add(self, arms: Array | tuple[Array, ...], rewards: Array) -> Arms:
         """Ignores arms outside the table."""
         return Arms(self.pulls.at[arms].add(1, mode="drop"), self.earned.at[arms].add(rewards, mode="drop"))
 

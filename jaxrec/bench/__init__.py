@@ -10,8 +10,8 @@ from jaxrec.bench.features import time_features
 from jaxrec.bench.table import time_table
 from jaxrec.bench.training import time_training
 from jaxrec.bench.verbs import time_verbs
-from jaxrec.config import flatten
-from jaxrec.errors import unknown
+from jaxrec.core.config import flatten
+from jaxrec.core.errors import unknown
 
 SUITES = ("paper", "learners", "scaling", "accelerator", "features", "verbs", "table")
 

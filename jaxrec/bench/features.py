@@ -7,7 +7,7 @@ import jax
 import numpy as np
 import pandas as pd
 
-from jaxrec import api
+import jaxrec
 from jaxrec.bench.measure import measured
 from jaxrec.features import FEATURE_NAMES, fit_features
 
@@ -16,7 +16,7 @@ USERS = 1024
 
 def time_features(env: str | None, given: Mapping[str, Any]) -> pd.DataFrame:
     """By default in RecoGym. Fitting includes whatever it compiles."""
-    world = api.environment(env or "recogym", {k: v for k, v in given.items() if k.startswith("env.")})
+    world = jaxrec.environment(env or "recogym", {k: v for k, v in given.items() if k.startswith("env.")})
     histories, items = np.asarray(world.training_histories()), len(world.catalogue.items)
     return pd.DataFrame([_time_feature(name, histories, items) for name in FEATURE_NAMES])
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from jaxrec.data import Dataset
 from jaxrec.envs.slate.response import ModelSettings
-from jaxrec.envs.slate.simulator import Simulator
+from jaxrec.store.simulator import Simulator
 
 USERS, USER_FEATURES, ITEM_FEATURES, SLATE = 6040, 30, 18, 6  # as in MovieLens-1M
 ROWS_EACH = 20

@@ -10,7 +10,7 @@ import jax
 import pandas as pd
 from jax.experimental.compilation_cache import compilation_cache
 
-from jaxrec import api
+import jaxrec
 from jaxrec.bench.generated import generated_simulator
 from jaxrec.bench.measure import measured
 from jaxrec.bench.training import PAPER_SHAPE
@@ -26,7 +26,7 @@ def time_table(env: str | None, given: Mapping[str, Any], iterations: int | None
     settings = {"run.seeds": 5, "agent.critic_widths": PAPER_SHAPE["agent.critic_widths"], **given}
     quiet = warnings.catch_warnings(action="ignore")  # not every learner has both modes
     with tempfile.TemporaryDirectory() as out, quiet, _nothing_cached(), measured() as used:
-        run = api.sweep(source, grid=grid, iterations=iterations, settings=settings, out=f"{out}/run")
+        run = jaxrec.sweep(source, grid=grid, iterations=iterations, settings=settings, out=f"{out}/run")
         found = {"runs": len(run.results), "iterations": run.settings["run.iterations"]}
         found["compile_s"] = run.timing["trace_seconds"] + run.timing["compile_seconds"]
     return pd.DataFrame([found | used])

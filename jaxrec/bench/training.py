@@ -11,14 +11,14 @@ from jax import Array
 
 from jaxrec.bench.generated import generated_simulator
 from jaxrec.bench.measure import measured
-from jaxrec.config import flatten
-from jaxrec.envs import lookup
-from jaxrec.errors import UserError
-from jaxrec.training import devices
-from jaxrec.training.capacity import Footprint, runs_at_once
-from jaxrec.training.fleet import Fleet
+from jaxrec.core.config import flatten
+from jaxrec.core.errors import UserError
+from jaxrec.runtime import devices
+from jaxrec.store import lookup
+from jaxrec.sweeps.capacity import Footprint, runs_at_once
+from jaxrec.sweeps.fleet import Fleet
+from jaxrec.sweeps.planning import make_plan
 from jaxrec.training.loop import Loop, TrainState
-from jaxrec.training.plan import make_plan
 
 PAPER_SHAPE = {"agent": "hac", "run.seeds": 1, "agent.critic_widths": (256, 64), "agent.replay_size": 100_000}
 REPEATS = 3

@@ -11,13 +11,12 @@ import jax
 import numpy as np
 import pandas as pd
 
-from jaxrec import api
+import jaxrec
 from jaxrec.bench.generated import generated_simulator
 from jaxrec.bench.measure import SAMPLE_SECONDS, measured
-from jaxrec.envs import lookup
-from jaxrec.envs.slate.simulator import Simulator
-from jaxrec.errors import UserError
-from jaxrec.training import checkpoints
+from jaxrec.core.errors import UserError
+from jaxrec.store import checkpoints, lookup
+from jaxrec.store.simulator import Simulator
 
 
 def time_verbs(env: str | None) -> pd.DataFrame:
@@ -47,17 +46,17 @@ def time_verbs(env: str | None) -> pd.DataFrame:
     with tempfile.TemporaryDirectory() as folder:
         simulator.save(Path(folder, "sim"))
         both("--help", lambda _: "--help", None)
-        both("fit demo", lambda turn: f"fit demo --out fit{turn}", lambda out: api.fit("demo", out))
+        both("fit demo", lambda turn: f"fit demo --out fit{turn}", lambda out: jaxrec.fit("demo", out))
         both(
             "train, 2 seeds of 100 iterations",
             lambda turn: f"train --env sim --seeds 2 --iterations 100 --out run{turn}",
-            lambda out: api.train(simulator, seeds=2, iterations=100, out=out, progress=False),
+            lambda out: jaxrec.train(simulator, seeds=2, iterations=100, out=out, progress=False),
         )
-        run = api.load(Path(folder, "run1"))
+        run = jaxrec.load(Path(folder, "run1"))
         both(
             "resume for 100 more",
             lambda turn: f"train --resume run2 --iterations {100 + 100 * int(turn)}",
-            lambda out: api.resume(run, 100 + 100 * int(out[-1]), progress=False),
+            lambda out: jaxrec.resume(run, 100 + 100 * int(out[-1]), progress=False),
         )
         _, state = run.state(0)
         both("save a checkpoint", None, lambda out: checkpoints.save(Path(out), 1, jax.device_get(state), 1))
@@ -76,11 +75,11 @@ def time_verbs(env: str | None) -> pd.DataFrame:
         both(
             "simulate, 10,000 users",
             lambda turn: f"simulate --env sim --users 10000 --out log{turn}.csv",
-            lambda out: api.simulate(simulator, 10_000, f"{out}.csv"),
+            lambda out: jaxrec.simulate(simulator, 10_000, f"{out}.csv"),
         )
         both(
             "report",
             lambda turn: f"report run1 --out report{turn}.html",
-            lambda out: api.report(run, f"{out}.html"),
+            lambda out: jaxrec.report(run, f"{out}.html"),
         )
     return pd.DataFrame(rows)

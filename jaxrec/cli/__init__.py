@@ -6,7 +6,7 @@ import sys
 import warnings
 
 from jaxrec.cli.commands import app
-from jaxrec.errors import UserError
+from jaxrec.core.errors import UserError
 
 
 def main() -> None:

@@ -1,5 +1,6 @@
-"""One function a command. Heavy imports stay inside them, so that --help is quick."""
+"""One function a command. Heavy imports are lazy, so that --help is quick."""
 
+import csv
 import os
 import sys
 import warnings
@@ -11,8 +12,11 @@ from typer import Argument, Exit, Option, Typer
 import jaxrec
 from jaxrec.cli import options as flag
 from jaxrec.cli.options import values
-from jaxrec.config import parse_values, split_pairs
-from jaxrec.errors import Stopped
+from jaxrec.core.config import parse_values, split_pairs
+from jaxrec.core.errors import Stopped
+lazy from jaxrec.bench import run_suites
+lazy from jaxrec.cli import output
+lazy from jaxrec.cli.reference import settings_page
 
 app = Typer(
     help="Seed-parallel training of reinforcement-learning recommenders.",
@@ -36,8 +40,6 @@ def fit(
     json: flag.Json = False,
 ) -> None:
     """Fit a simulator to an interaction log."""
-    from jaxrec.cli import output
-
     named = split_pairs(columns.split(","), "--columns") if columns else None
     output.fitted(
         jaxrec.fit(data, out, columns=named, users=users, items=items, settings=values(settings)), out, json
@@ -71,8 +73,6 @@ def train(
     plugin: flag.Plugin = None,
     json: flag.Json = False,
 ) -> None:
-    from jaxrec.cli import output
-
     if (coordinator, processes, process_id) != (None, None, None):
         jaxrec.connect(None if coordinator == "auto" else coordinator, processes, process_id)
         # The collectives library greets on file descriptor 1, which would spoil --json.
@@ -114,8 +114,6 @@ def evaluate(
     json: flag.Json = False,
 ) -> None:
     """Play greedy sessions with a run's policies, beside the reference policies."""
-    from jaxrec.cli import output
-
     loaded = jaxrec.load(run)
     output.evaluated(loaded.evaluate(env, checkpoint, values(settings)), loaded.swept, json)
 
@@ -133,10 +131,6 @@ def recommend(
     json: flag.Json = False,
 ) -> None:
     """Recommend items for a history."""
-    import csv
-
-    from jaxrec.cli import output
-
     clicked = [
         item for line in csv.reader(history.splitlines(), skipinitialspace=True) for item in line if item
     ]
@@ -156,8 +150,6 @@ def export(
     json: flag.Json = False,
 ) -> None:
     """Export a policy, so that it runs with JAX alone."""
-    from jaxrec.cli import output
-
     jaxrec.load(run).policy(row, checkpoint).export(out, k)
     output.wrote(out, json)
 
@@ -176,8 +168,6 @@ def simulate(
     json: flag.Json = False,
 ) -> None:
     """Write a log of simulated users under a policy."""
-    from jaxrec.cli import output
-
     jaxrec.simulate(env or "demo", users, out, policy=policy, seed=seed, settings=values(settings))
     output.wrote(out, json)
 
@@ -189,8 +179,6 @@ def report(
     json: flag.Json = False,
 ) -> None:
     """Compare runs in one self-contained page."""
-    from jaxrec.cli import output
-
     jaxrec.report(runs, out)
     output.wrote(out, json)
 
@@ -213,9 +201,6 @@ def bench(
     json: flag.Json = False,
 ) -> None:
     """Time training and the other verbs on this machine."""
-    from jaxrec.bench import run_suites
-    from jaxrec.cli import output
-
     flags = {"agent": agent, "td": td, "seeds": seeds, "sessions": sessions, "batch": batch}
     given = values(settings) | {key: value for key, value in flags.items() if value is not None}
     output.benchmarked(run_suites(suites or ["paper"], env, given, iterations), json)
@@ -224,6 +209,4 @@ def bench(
 @app.command("settings")
 def list_settings(plugin: flag.Plugin = None) -> None:
     """List every learner and setting, in Markdown."""
-    from jaxrec.cli.reference import settings_page
-
     print(settings_page(), end="")

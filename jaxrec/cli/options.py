@@ -7,8 +7,8 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from jaxrec.config import parse_value, split_pairs
-from jaxrec.errors import UserError
+from jaxrec.core.config import parse_value, split_pairs
+from jaxrec.core.errors import UserError
 
 
 def load_plugins(files: list[Path] | None) -> None:

@@ -6,11 +6,12 @@ from typing import Any
 
 import pandas as pd
 
-from jaxrec.envs.slate.simulator import Simulator
+from jaxrec.api.run import Run
 from jaxrec.evaluation.references import REFERENCES
 from jaxrec.evaluation.sessions import FIGURES
-from jaxrec.run import Run
-from jaxrec.training.cluster import is_leader
+from jaxrec.runtime.cluster import is_leader
+from jaxrec.store.simulator import Simulator
+lazy from jaxrec.evaluation.statistics import group_numbers, summarise
 
 MOST_SEEDS_LISTED = 32
 
@@ -59,8 +60,6 @@ def evaluated(
     if len(results) == len(latest) <= MOST_SEEDS_LISTED and not swept:
         _table(results[["seed", "status", "iteration", *FIGURES]])
         print()
-    from jaxrec.evaluation.statistics import group_numbers, summarise
-
     # A snapshot of a run that is still training is as good a measurement as any.
     measured = results.assign(status=results["status"].replace("running", "finished"))
     rewards = summarise(measured, keys).drop(columns="unfinished")

@@ -4,13 +4,13 @@ import json
 import typing
 from typing import Any
 
-import jaxrec.envs.lookup  # noqa: F401  (registers RecoGym)
+import jaxrec.store.lookup  # noqa: F401  (registers RecoGym)
 from jaxrec.agents import AGENTS
+from jaxrec.core.settings import Settings
 from jaxrec.data import DataSettings
 from jaxrec.envs.protocol import ENVIRONMENTS
 from jaxrec.envs.slate.env import SlateSettings
 from jaxrec.envs.slate.response import ModelSettings
-from jaxrec.settings import Settings
 from jaxrec.training.settings import RunSettings
 
 INTRODUCTION = """# Settings

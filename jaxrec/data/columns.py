@@ -7,9 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow.compute as pc
 
+from jaxrec.core.errors import UserError, unknown
 from jaxrec.data.table import Table
 from jaxrec.data.values import Column
-from jaxrec.errors import UserError, unknown
 
 ROLES = ("user", "item", "time", "label")
 CLICKS = "click isclick clicked isclicked clicks"

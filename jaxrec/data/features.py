@@ -9,10 +9,10 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from jaxrec.core.errors import UserError
 from jaxrec.data.columns import UNNAMED, names_for, plain, usual_column, words
 from jaxrec.data.table import Table
 from jaxrec.data.values import Column
-from jaxrec.errors import UserError
 
 MAX_FEATURES = 64
 MAX_CATEGORIES = 24  # of one column

@@ -8,9 +8,9 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from jaxrec.core.errors import UserError
 from jaxrec.data.log import Log
 from jaxrec.data.settings import DataSettings
-from jaxrec.errors import UserError
 
 KEPT, RARE_USER, RARE_ITEM = np.arange(3, dtype=np.int8)
 HASH_FACTOR = 6364136223846793005  # any large odd number

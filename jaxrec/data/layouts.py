@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from fnmatch import fnmatch
 from pathlib import Path
 
-from jaxrec.errors import UserError
+from jaxrec.core.errors import UserError
 
 COMPRESSIONS = {".gz": "gzip", ".zst": "zstd"}  # those that are read without unpacking
 FORMATS = (".csv", ".tsv", ".txt", ".dat", ".parquet", ".pq", ".json", ".jsonl", ".ndjson")

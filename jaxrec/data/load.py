@@ -4,11 +4,11 @@ import os
 from collections.abc import Mapping
 from contextlib import ExitStack
 from pathlib import Path
-from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
 
+from jaxrec.core.errors import UserError, unknown
 from jaxrec.data.archives import unpacked
 from jaxrec.data.columns import check_roles, names_for
 from jaxrec.data.dataset import Dataset
@@ -23,9 +23,8 @@ from jaxrec.data.reading import file_table
 from jaxrec.data.settings import DataSettings
 from jaxrec.data.slates import cut
 from jaxrec.data.table import Table, frame_table
-from jaxrec.errors import UserError, unknown
 
-Source: TypeAlias = str | Path | pd.DataFrame
+type Source = str | Path | pd.DataFrame
 NAMES = ("demo", *NAMED_SETS)
 
 

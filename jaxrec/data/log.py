@@ -9,11 +9,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from jaxrec.core.errors import UserError
 from jaxrec.data.columns import CLICKS, RATINGS, behaviour_name, find_roles, plain
 from jaxrec.data.settings import DataSettings
 from jaxrec.data.table import Table
 from jaxrec.data.values import Column, encode
-from jaxrec.errors import UserError
 
 LABEL_ADVICE = "A label is a number, yes or no, true or false, or an event named in data.click_values."
 

@@ -9,10 +9,12 @@ from urllib.parse import urlsplit
 
 from rich.console import Console
 from rich.progress import DownloadColumn, Progress
+lazy import pooch
+lazy import requests
 
+from jaxrec.core.errors import UserError
+from jaxrec.core.files import cache_folder
 from jaxrec.data.settings import DataSettings
-from jaxrec.errors import UserError
-from jaxrec.files import cache_folder
 
 TIMEOUT_SECONDS = 30
 
@@ -58,8 +60,6 @@ NAMED_SETS = {
 
 def download(name: str, settings: DataSettings) -> Path:
     """The cached file of a named data set, fetched first if it is not there or fails its checksum."""
-    import pooch  # here, so that the demo and local files work where it is not installed
-
     known = NAMED_SETS[name]
     url, checksum = settings.url or known.url, settings.checksum or known.checksum
     if not re.fullmatch(r"none|md5:[0-9a-fA-F]{32}|sha256:[0-9a-fA-F]{64}", checksum):
@@ -101,8 +101,6 @@ def download(name: str, settings: DataSettings) -> Path:
 
 
 def _cause(error: OSError) -> str:
-    import requests
-
     if isinstance(error, requests.exceptions.ChunkedEncodingError):
         return "the download was cut short"
     if isinstance(error, requests.exceptions.SSLError):

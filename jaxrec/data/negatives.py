@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
+from jaxrec.core.errors import UserError
 from jaxrec.data.log import Log
-from jaxrec.errors import UserError
 
 
 def with_negatives(log: Log, count: int, seed: int) -> Log:

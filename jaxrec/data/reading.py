@@ -13,11 +13,12 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
+lazy import duckdb
 
+from jaxrec.core.errors import UserError
 from jaxrec.data.columns import UNNAMED, plain
 from jaxrec.data.layouts import COMPRESSIONS, Dialect, dialect_of, format_of
 from jaxrec.data.table import SAMPLE_ROWS, Table
-from jaxrec.errors import UserError
 
 SEPARATORS = ("::", "\t", ";", ",", "|", " ")  # the earlier wins a tie
 WHOLE_LINES = "\x1e"  # a separator that no file has
@@ -149,8 +150,6 @@ def _header(rows: list[list[str]], keys: Sequence[set[str]], dialect: Dialect) -
 
 def _query(path: Path, sql: str, **parameters: Any) -> pa.Table:
     """Runs `sql` on a file. The user's text only ever enters as a parameter."""
-    import duckdb  # here, so that the demo and DataFrames work where it is not installed
-
     parameters["path"] = glob.escape(str(path.absolute()))
     parameters["compression"] = COMPRESSIONS.get(path.suffix.lower(), "uncompressed")
     config: dict[str, Any] = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}

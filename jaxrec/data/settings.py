@@ -1,6 +1,6 @@
 """The `data.*` settings."""
 
-from jaxrec.settings import Settings, setting
+from jaxrec.core.settings import Settings, setting
 
 
 class DataSettings(Settings):

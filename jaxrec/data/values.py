@@ -9,7 +9,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from jaxrec.errors import UserError
+from jaxrec.core.errors import UserError
 
 MISSING = ["", "na", "n/a", "#n/a", "nan", "nat", "null", "none", "\\n"]  # never applied to ids
 WORDS = {"true": "1", "yes": "1", "y": "1", "false": "0", "no": "0", "n": "0"}

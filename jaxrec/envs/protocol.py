@@ -10,7 +10,7 @@ import jax.numpy as jnp
 from flax import struct
 from jax import Array
 
-ENVIRONMENTS: dict[str, type["Environment"]] = {}
+ENVIRONMENTS: dict[str, type[Environment]] = {}
 PADDING = -1
 TRAINING_SAMPLE = 10_000
 State = Any  # a pytree private to the environment, every leaf with a leading axis of B
@@ -61,7 +61,7 @@ class Environment(struct.PyTreeNode):
 
     name: ClassVar[str]  # a subclass that sets it can be asked for by that name
     suggested: ClassVar[dict[str, dict[str, Any]]] = {}  # by learner: settings that replace its defaults here
-    settings: Any  # a `jaxrec.settings.Settings`
+    settings: Any  # a `jaxrec.core.settings.Settings`
     catalogue: Catalogue
 
     def __init_subclass__(cls) -> None:

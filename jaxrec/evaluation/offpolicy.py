@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import stats
 
-from jaxrec.errors import UserError
+from jaxrec.core.errors import UserError
 
 FEW_CLICKS = 10  # below this, a sum of weighted clicks is too skewed for a symmetric interval
 

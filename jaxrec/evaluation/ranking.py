@@ -3,7 +3,7 @@
 import numpy as np
 from jax import Array
 
-from jaxrec.errors import UserError
+from jaxrec.core.errors import UserError
 
 
 def hits(scores: np.ndarray | Array, targets: np.ndarray, k: int) -> np.ndarray:

@@ -7,12 +7,12 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jaxrec.core.settings import Settings
 from jaxrec.envs.protocol import Environment, State
-from jaxrec.envs.source import Source
 from jaxrec.evaluation.sessions import REPORTED, Outcomes, figures, play, session_key, start_states
+from jaxrec.ops.topk import best_items, block_size
 from jaxrec.replay import length
-from jaxrec.settings import Settings
-from jaxrec.topk import best_items, block_size
+from jaxrec.store.source import Source
 
 REFERENCES = ("random", "popular", "constant", "oracle")
 MOST_DRAWS = 4096

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 from scipy import special  # imports several times faster than scipy.stats, and every run draws a curve
 
-from jaxrec.errors import UserError, unknown
+from jaxrec.core.errors import UserError, unknown
 
 Columns = str | Sequence[str]
 REFERENCES = ["random", "popular", "constant", "oracle"]  # spelt out, so that reports need no JAX

@@ -12,7 +12,7 @@ import numpy as np
 from flax import struct
 from jax import Array
 
-from jaxrec.errors import UserError
+from jaxrec.core.errors import UserError
 
 NEAREST = 1e-30  # the squared distance of a point that lies on a centre, so that its logarithm is finite
 

@@ -7,7 +7,7 @@ the mean plus noise.
 import jax.numpy as jnp
 from jax import Array
 
-from jaxrec.errors import UserError
+from jaxrec.core.errors import UserError
 
 
 def in_blocks(samples: Array, blocks: int) -> Array:

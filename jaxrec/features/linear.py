@@ -10,8 +10,8 @@ import numpy as np
 from flax import struct
 from jax import Array
 
+from jaxrec.core.errors import UserError
 from jaxrec.envs.protocol import PADDING
-from jaxrec.errors import UserError
 from jaxrec.features.matrices import count_matrix, top_eigenvectors
 
 DECAY = 0.7

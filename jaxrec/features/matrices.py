@@ -14,14 +14,14 @@ def histories_at(views: np.ndarray, start: np.ndarray, stop: np.ndarray, length:
     return histories
 
 
-def count_matrix(histories: np.ndarray, items: int) -> "scipy.sparse.csr_array":
+def count_matrix(histories: np.ndarray, items: int) -> scipy.sparse.csr_array:
     """[U, N] how often each user viewed each item."""
     user, position = np.nonzero(histories != PADDING)
     views = (np.ones(len(user)), (user, histories[user, position]))
     return scipy.sparse.csr_array(views, shape=(len(histories), items))
 
 
-def top_eigenvectors(matrix: "scipy.sparse.sparray", count: int) -> np.ndarray:
+def top_eigenvectors(matrix: scipy.sparse.sparray, count: int) -> np.ndarray:
     """[N, count] eigenvectors of a symmetric matrix, from the largest eigenvalue down."""
     size = matrix.shape[0]
     # The iterative solver needs room to work in, and a matrix of more than `count` distinct directions.

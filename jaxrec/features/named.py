@@ -5,8 +5,8 @@ import re
 import numpy as np
 from jax import Array
 
+from jaxrec.core.errors import UserError, unknown
 from jaxrec.envs.protocol import PADDING
-from jaxrec.errors import UserError, unknown
 from jaxrec.features.linear import DECAY, SVD, Counts, Feature
 from jaxrec.features.sublinear import EntiretyPlan, SubLinEmb
 

@@ -11,8 +11,8 @@ import numpy as np
 from flax import struct
 from jax import Array
 
+from jaxrec.core.errors import UserError
 from jaxrec.envs.protocol import PADDING
-from jaxrec.errors import UserError
 from jaxrec.features.clustering import FuzzyClusters
 from jaxrec.features.expectation import in_blocks
 from jaxrec.features.linear import DECAY, SVD, Counts, Feature, tally

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxrec.networks.layers import MLP, rows
-from jaxrec.topk import linear_scores
+from jaxrec.ops.topk import linear_scores
 
 
 class Preference(NamedTuple):

@@ -12,7 +12,7 @@ import matplotlib
 import pandas as pd
 from matplotlib.figure import Figure
 
-from jaxrec.errors import UserError
+from jaxrec.core.errors import UserError
 from jaxrec.evaluation.statistics import REFERENCES, compare, select_best
 from jaxrec.reporting.curves import learning_curve, loss_curves
 from jaxrec.reporting.sensitivity import MOST_LEVELS, sensitivity, where_set

@@ -7,7 +7,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from jaxrec.errors import UserError
+from jaxrec.core.errors import UserError
 from jaxrec.evaluation.statistics import REFERENCES, environments, summarise
 from jaxrec.reporting import style
 from jaxrec.reporting.study import RunTables, setting_text

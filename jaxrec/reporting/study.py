@@ -6,7 +6,7 @@ from typing import Any, Protocol, Self
 
 import pandas as pd
 
-from jaxrec.errors import UserError
+from jaxrec.core.errors import UserError
 from jaxrec.evaluation.statistics import environments, group_numbers, summarise
 
 SELF_EXPLAINING = ("name", "env", "agent", "agent.td")  # "hac" needs no "agent=" before it

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from jaxrec.errors import UserError
-from jaxrec.files import staged
+from jaxrec.core.errors import UserError
+from jaxrec.core.files import staged
 from jaxrec.reporting.study import setting_text
 
 MISSING = "–"

@@ -1,1 +1,1 @@
-"""The fused loop, and the host code that runs it for many seeds and saves it."""
+"""One run as pure functions: act, step, remember, update."""

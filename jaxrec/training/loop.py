@@ -13,7 +13,7 @@ from jaxrec import replay
 from jaxrec.agents.base import Agent, Metrics, ReplayAgent, Transition
 from jaxrec.envs.protocol import Environment, State, Step
 from jaxrec.replay import Buffer
-from jaxrec.training.offline import Logged
+from jaxrec.training.logged import Logged
 
 HEALTHY = -1
 _traced_once = functools.partial(jax.jit, inline=True)  # `init` needs the shapes of what `advance` runs

@@ -1,6 +1,6 @@
 """The `run.*` settings."""
 
-from jaxrec.settings import Settings, setting
+from jaxrec.core.settings import Settings, setting
 
 SWEEPABLE = ("run.sessions", "run.batch")
 

@@ -12,7 +12,7 @@ from jaxrec.agents import AGENTS, TDAgent
 from jaxrec.agents.hac import Hac
 from jaxrec.checks import check_agent, check_environment
 from jaxrec.evaluation.values import measure_values, value_errors
-from jaxrec.training.capacity import Footprint
+from jaxrec.sweeps.capacity import Footprint
 
 KEY = jax.random.key(0)
 MODES = ["standard", "decomposed"]

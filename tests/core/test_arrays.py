@@ -14,7 +14,7 @@ from scipy import stats
 
 from jaxrec import replay
 from jaxrec.networks.encoders import ENCODERS, HEADS, Pool
-from jaxrec.topk import best_items, top_k
+from jaxrec.ops.topk import best_items, top_k
 
 jitted_top_k = jax.jit(top_k, static_argnums=1)
 

@@ -15,7 +15,7 @@ from jaxrec.envs.slate.histories import Histories, append_clicks
 from jaxrec.evaluation import references
 from jaxrec.evaluation.references import play_references, reference_figures
 from jaxrec.evaluation.sessions import figures, play
-from jaxrec.topk import best_items
+from jaxrec.ops.topk import best_items
 
 KEY = jax.random.key(0)
 step = jax.jit(SlateEnv.step)

@@ -9,8 +9,8 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 
+from jaxrec.core.errors import UserError
 from jaxrec.data import DataSettings, load_dataset
-from jaxrec.errors import UserError
 
 
 def csv(log, **options):

@@ -7,8 +7,8 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
+from jaxrec.core.errors import UserError
 from jaxrec.data import DataSettings, load_dataset
-from jaxrec.errors import UserError
 
 
 @pytest.fixture(autouse=True)

@@ -8,8 +8,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from jaxrec.core.errors import UserError
 from jaxrec.data import DataSettings, load_dataset
-from jaxrec.errors import UserError
 
 ROWS = st.lists(
     st.tuples(st.integers(0, 4), st.integers(0, 11), st.integers(0, 3), st.booleans()),

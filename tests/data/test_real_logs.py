@@ -2,8 +2,8 @@ import re
 
 import pytest
 
+from jaxrec.core.errors import UserError
 from jaxrec.data import DataSettings, load_dataset
-from jaxrec.errors import UserError
 
 
 @pytest.mark.parametrize(

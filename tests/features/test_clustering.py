@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy.spatial.distance import cdist
 
-from jaxrec.errors import UserError
+from jaxrec.core.errors import UserError
 from jaxrec.features import FuzzyClusters
 
 RANDOM = np.random.default_rng(0)

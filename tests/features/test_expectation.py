@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 from scipy.optimize import minimize
 
-from jaxrec.errors import UserError
+from jaxrec.core.errors import UserError
 from jaxrec.features import max_mean, min_max_loss
 
 SAMPLES = arrays(float, 12, elements=st.floats(-100, 100))

@@ -6,7 +6,7 @@ from sklearn.decomposition import TruncatedSVD
 from sklearn.neighbors import NearestNeighbors
 
 from experiments.recogym_features import forest_scores
-from jaxrec.errors import UserError
+from jaxrec.core.errors import UserError
 from jaxrec.evaluation.ranking import hits
 from jaxrec.features import SubLinEmb, fit_features, max_mean
 

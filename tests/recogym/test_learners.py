@@ -17,11 +17,11 @@ from jaxrec.agents.neighbours import Neighbours
 from jaxrec.agents.qrdqn import QrDqn
 from jaxrec.agents.signals import SIGNALS, Signals
 from jaxrec.agents.ucb import Ucb
+from jaxrec.core.errors import UserError
 from jaxrec.envs.protocol import Catalogue, Observation
 from jaxrec.envs.recogym import impressions, read_log
-from jaxrec.errors import UserError
 from jaxrec.features import fit_features
-from jaxrec.training.offline import Logged
+from jaxrec.training.logged import Logged
 
 KEY, ITEMS = jax.random.key(0), 6
 CATALOGUE = Catalogue(

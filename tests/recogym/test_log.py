@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from jaxrec.core.errors import UserError
 from jaxrec.envs.recogym import final_views, generate_log, impressions, read_log, write_log
-from jaxrec.errors import UserError
 from jaxrec.evaluation.offpolicy import ratio_by_user
 
 

@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 from sklearn.metrics import top_k_accuracy_score
 
+from jaxrec.core.errors import UserError
 from jaxrec.envs.recogym import impressions
-from jaxrec.errors import UserError
 from jaxrec.evaluation.offpolicy import doubly_robust, ips, self_normalised
 from jaxrec.evaluation.ranking import hits
 

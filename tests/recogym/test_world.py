@@ -5,9 +5,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import special, stats
 
+from jaxrec.core.errors import UserError
 from jaxrec.envs.recogym import RecoGymSettings, sampling
 from jaxrec.envs.recogym.world import draw_world, flip_partners
-from jaxrec.errors import UserError
 
 
 @pytest.mark.parametrize("name", ["table2", "default"])

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from jaxrec.errors import UserError
+from jaxrec.core.errors import UserError
 from jaxrec.reporting.curves import MOST_POINTS, learning_curve, loss_curves
 from jaxrec.reporting.sensitivity import sensitivity
 from tests.reporting.made_up import make_run

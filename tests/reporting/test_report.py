@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from jaxrec.errors import UserError
+from jaxrec.core.errors import UserError
 from jaxrec.reporting.report import write_report
 from tests.reporting.made_up import make_run
 

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from jaxrec.errors import UserError
+from jaxrec.core.errors import UserError
 from jaxrec.evaluation.statistics import compare, holm, interval, select_best, summarise
 from tests.reporting.made_up import make_run, results_of
 

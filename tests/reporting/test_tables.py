@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from jaxrec.errors import UserError
+from jaxrec.core.errors import UserError
 from jaxrec.reporting.study import summary_table
 from jaxrec.reporting.tables import csv_table, export_table, html_table, latex_table, markdown_table
 from tests.reporting.made_up import make_run

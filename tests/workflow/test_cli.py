@@ -6,7 +6,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from jaxrec.config import parse_value, parse_values
+from jaxrec.core.config import parse_value, parse_values
 
 
 def test_help_imports_nothing_heavy():

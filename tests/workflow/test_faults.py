@@ -15,8 +15,8 @@ from orbax.checkpoint import v1 as orbax
 
 import jaxrec
 from jaxrec import UserError
-from jaxrec.errors import Stopped
-from jaxrec.training import checkpoints
+from jaxrec.core.errors import Stopped
+from jaxrec.store import checkpoints
 
 
 class CrashError(Exception):

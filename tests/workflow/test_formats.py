@@ -10,7 +10,7 @@ import pytest
 
 import jaxrec
 from jaxrec.envs.recogym import RecoGym
-from jaxrec.storage import FORMAT
+from jaxrec.store.formats import FORMAT
 
 VERSIONS = range(1, FORMAT + 1)
 

@@ -11,8 +11,8 @@ import nbformat
 import pytest
 from nbclient import NotebookClient
 
-from jaxrec import api
 from jaxrec.agents import AGENTS
+from jaxrec.api import training as api
 from tests.conftest import SMALL
 
 ROOT = Path(__file__).parents[2]
@@ -60,7 +60,7 @@ def test_snippets(page, cli, monkeypatch):
 def test_notebooks(path):
     notebook = nbformat.read(path, 4)
     shrink = (
-        "import jaxrec.api as api; plan = api.make_plan; api.make_plan = lambda e, b, *s: plan(e, b | {}, *s)"
+        "import jaxrec.api.training as t; p = t.make_plan; t.make_plan = lambda e, b, *s: p(e, b | {}, *s)"
     )
     notebook.cells.insert(0, nbformat.v4.new_code_cell(shrink.format(SMALL)))
     NotebookClient(notebook, timeout=600).execute()

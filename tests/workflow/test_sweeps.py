@@ -11,9 +11,9 @@ from examples.own_learner import Awr
 from jaxrec import UserError
 from jaxrec.agents import AGENTS, DeepAgent
 from jaxrec.envs.recogym import RecoGym, RecoGymSettings
-from jaxrec.envs.source import Generated
-from jaxrec.training import capacity, fleet, runner
-from jaxrec.training.plan import make_plan
+from jaxrec.store.source import Generated
+from jaxrec.sweeps import capacity, fleet, runner
+from jaxrec.sweeps.planning import make_plan
 
 FIGURES = ["reward", "depth", "ctr", "coverage"]
 

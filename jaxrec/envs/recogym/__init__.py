@@ -1,6 +1,6 @@
 """RecoGym v1 (Rohde et al., 2018) as pure functions, with its logs."""
 
-from jaxrec.envs.logfile import write_log
+from jaxrec.data.writing import write_log
 from jaxrec.envs.recogym.env import RecoGym
 from jaxrec.envs.recogym.log import Impressions, final_views, generate_log, impressions, read_log
 from jaxrec.envs.recogym.settings import RecoGymSettings

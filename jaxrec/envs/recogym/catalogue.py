@@ -48,7 +48,7 @@ def catalogue_of(features: np.ndarray, views: np.ndarray) -> Catalogue:
     )
 
 
-def _embed(counts: "scipy.sparse.csr_array") -> np.ndarray:
+def _embed(counts: scipy.sparse.csr_array) -> np.ndarray:
     """[N, F] a spectral embedding of the graph that joins items viewed by the same user."""
     seen = counts.sign()
     # A user who has seen many items has drifted far, so each of their pairs says less.

@@ -8,13 +8,13 @@ import jax
 import numpy as np
 import pandas as pd
 
+from jaxrec.core.errors import UserError
 from jaxrec.data.columns import plain
 from jaxrec.data.reading import file_table
 from jaxrec.data.values import Column
 from jaxrec.envs.recogym.dynamics import HISTORY_LENGTH
 from jaxrec.envs.recogym.env import RecoGym
 from jaxrec.envs.recogym.events import NOBODY, Events, Policy, stream_events
-from jaxrec.errors import UserError
 from jaxrec.features.matrices import histories_at
 
 KINDS = pd.CategoricalDtype(["bandit", "organic"])

@@ -3,8 +3,8 @@
 import warnings
 from typing import ClassVar
 
-from jaxrec.errors import UserError
-from jaxrec.settings import Settings, setting
+from jaxrec.core.errors import UserError
+from jaxrec.core.settings import Settings, setting
 
 WIDEST = 1e4  # of any scale, so that float32 scores stay finite
 UNUSED = "Accepted, and without effect, as in RecoGym."

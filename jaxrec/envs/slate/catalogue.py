@@ -3,6 +3,7 @@
 import jax.numpy as jnp
 import numpy as np
 from scipy import sparse
+lazy from sklearn.utils.extmath import randomized_svd
 
 from jaxrec.data.dataset import Dataset
 from jaxrec.envs.protocol import Catalogue
@@ -15,8 +16,6 @@ PRIOR_COUNT = 20  # damps the factors of users and items with few rows
 
 def build_catalogue(data: Dataset, history_length: int) -> Catalogue:
     """Items get FEATURES columns, and users their metadata and the direction of their taste."""
-    from sklearn.utils.extmath import randomized_svd
-
     training = ~data.held_out
     items, clicks = data.slate[training].ravel(), data.labels[training, :, 0].ravel()
     users = np.repeat(data.user[training], data.slate.shape[1])

@@ -7,12 +7,12 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from jaxrec.core.settings import Settings, setting
 from jaxrec.envs.protocol import PADDING, Environment, Observation, Step, where_sessions
 from jaxrec.envs.slate.boredom import wear
 from jaxrec.envs.slate.histories import Histories, append_clicks
 from jaxrec.envs.slate.response import Response
 from jaxrec.networks.layers import rows
-from jaxrec.settings import Settings, setting
 
 
 class SlateSettings(Settings):

@@ -5,11 +5,11 @@ import jax.numpy as jnp
 from flax import struct
 from jax import Array
 
+from jaxrec.core.settings import Settings, setting
 from jaxrec.envs.protocol import Observation
 from jaxrec.networks.encoders import ENCODERS
 from jaxrec.networks.layers import MLP, rows
-from jaxrec.settings import Settings, setting
-from jaxrec.topk import linear_scores
+from jaxrec.ops.topk import linear_scores
 
 
 class ModelSettings(Settings):

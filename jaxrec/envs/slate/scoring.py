@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import expit, logit
+lazy from sklearn.metrics import log_loss, roc_auc_score
 
 from jaxrec.data.dataset import Dataset
 
@@ -54,8 +55,6 @@ def score(data: Dataset, logits: np.ndarray) -> dict[str, Any]:
 
 
 def _figures(labels: np.ndarray, predicted: np.ndarray, prefix: str = "") -> dict[str, float | None]:
-    from sklearn.metrics import log_loss, roc_auc_score
-
     chances = predicted.astype(float).clip(1e-4, 1 - 1e-4)
     bins = np.array_split((chances - labels)[np.argsort(chances)], CALIBRATION_BINS)
     return {

@@ -1,0 +1,1 @@
+"""The machine: its devices, its memory, other processes, and the cache of compiled programs."""

@@ -1,0 +1,1 @@
+"""Using a trained policy: recommending, exporting and simulating logs."""

@@ -1,0 +1,170 @@
+"""A trained policy that speaks the user's own ids."""
+
+import functools
+import json
+import warnings
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pandas as pd
+from jax import Array
+
+from jaxrec.agents import Agent
+from jaxrec.core.errors import UserError
+from jaxrec.core.files import require_new, staged
+from jaxrec.envs.protocol import PADDING, Catalogue, Observation
+from jaxrec.networks.heads import direction
+from jaxrec.networks.layers import rows
+from jaxrec.ops.topk import best_allowed
+from jaxrec.store.source import Names
+
+STRANGER = -1
+BLOCK = 1024  # users in one call, so that batches of any size share a program
+
+
+class OpenCatalogue(Catalogue):
+    """Gives a stranger the average user's metadata, and the taste that their history shows."""
+
+    average: Array  # [G]
+
+    def profiles(self, observation: Observation) -> Array:
+        history, features = observation.history, self.items.shape[1]
+        guess = jnp.broadcast_to(self.average, (history.shape[0], len(self.average)))
+        if self.tastes:
+            liked = (rows(self.items, history) * (history >= 0)[..., None]).sum(1)
+            taste = jnp.where(history[:, -1:] >= 0, direction(liked), guess[:, -features:])
+            guess = jnp.concatenate([guess[:, :-features], taste], 1)
+        return jnp.where(observation.user[:, None] == STRANGER, guess, super().profiles(observation))
+
+
+class Policy:
+    def __init__(self, agent: Agent, weights: Any, catalogue: Catalogue, names: Names) -> None:
+        opened = OpenCatalogue(**vars(catalogue), average=catalogue.users.mean(0))
+        self.agent, self.weights, self.catalogue = jax.device_put((agent, weights, opened))
+        self.names = names
+        self._items, self._titles = np.array(names.items, object), np.array(names.titles, object)
+        self._item_numbers, self._user_numbers = (
+            {id: n for n, id in enumerate(ids)} for ids in (names.items, names.users)
+        )
+
+    def recommend(
+        self, history: Iterable = (), user: Any = None, k: int | None = None, exclude_seen: bool = True
+    ) -> pd.DataFrame:
+        """The best `k` items (default: a slate) after `history`, the clicked ids, oldest first.
+
+        For a batch, pass a list of histories and a list of users; the result then has a `row` column.
+        A score only ranks items for one user; it is no probability.
+        """
+        k = self._checked(k)
+        batched, histories = _histories(history)
+        users = list(user) if pd.api.types.is_list_like(user) else [user] * len(histories)
+        if len(users) != len(histories):
+            raise UserError(f"There are {len(histories)} histories but {len(users)} users.")
+
+        numbers, clicked = self._number_users(users), self._number_items(histories)
+        blocks = [
+            self._block(numbers[i : i + BLOCK], clicked[i : i + BLOCK], k, exclude_seen)
+            for i in range(0, len(users), BLOCK)
+        ]
+        items, scores = (np.concatenate(part)[: len(users)] for part in zip(*blocks, strict=True))
+        row, rank = np.nonzero(scores != -np.inf)  # fewer than k if nearly everything has been seen
+        chosen = items[row, rank]
+        columns = {
+            "rank": rank + 1,
+            "item": self._items[chosen],
+            "title": self._titles[chosen],
+            "score": scores[row, rank],
+        }
+        return pd.DataFrame({"row": row} | columns if batched else columns)
+
+    def export(self, folder: str | Path, k: int | None = None) -> None:
+        """Writes `policy.jaxexport`, which needs only JAX, and `ids.json`. See docs/policies.md."""
+        folder, count = Path(folder), self._checked(k)
+        require_new(folder)
+
+        def slates(user: Array, history: Array, banned: Array) -> tuple[Array, Array]:
+            return best_allowed(
+                self.agent.scores(self.weights, self.catalogue, Observation(user, history)), count, banned
+            )
+
+        batch, bans = jax.export.symbolic_shape("batch, bans")
+        shapes = (batch,), (batch, self.catalogue.history_length), (batch, bans)
+        program = jax.export.export(jax.jit(slates), platforms=("cpu", "cuda", "tpu"))
+        exported = program(*(jax.ShapeDtypeStruct(shape, jnp.int32) for shape in shapes))
+        with staged(folder.resolve()) as draft:
+            draft.mkdir()
+            (draft / "policy.jaxexport").write_bytes(exported.serialize())
+            (draft / "ids.json").write_text(
+                json.dumps(self.names._asdict() | {"history": self.catalogue.history_length})
+            )
+
+    def _checked(self, k: int | None) -> int:
+        if k is not None and not (isinstance(k, int | np.integer) and k >= 1):
+            raise UserError(f"k must be a whole number of at least 1, not {k!r}.")
+        return min(k or self.catalogue.slate_size, len(self._items))
+
+    def _number_users(self, users: Sequence) -> list[int]:
+        numbers = [None if user is None else _number(self._user_numbers, user) for user in users]
+        unknown = [user for user, n in zip(users, numbers, strict=True) if n is None and not pd.isna(user)]
+        _notice("Unknown users, served from their history alone", unknown)
+        return [STRANGER if number is None else number for number in numbers]
+
+    def _number_items(self, histories: Sequence[Iterable]) -> list[list[int]]:
+        known, clicked, unknown = self._item_numbers, [], []
+        for history in map(list, histories):
+            try:
+                clicked.append([known[str(item)] for item in history])
+            except KeyError:
+                numbers = [_number(known, item) for item in history]
+                clicked.append([number for number in numbers if number is not None])
+                unknown += [item for item, number in zip(history, numbers, strict=True) if number is None]
+        _notice("Skipped unknown items", unknown)
+        return clicked
+
+    def _block(self, users: list[int], clicked: list[list[int]], k: int, exclude_seen: bool) -> Any:
+        # Padding both sizes to powers of two keeps the number of compiled shapes small.
+        length = self.catalogue.history_length
+        size, width = (1 << (n - 1).bit_length() for n in (len(users), max(length, *map(len, clicked))))
+        seen = np.full((size, width), PADDING, np.int32)
+        for row, items in zip(seen, clicked, strict=False):
+            row[width - len(items) :] = items
+        observation = Observation(np.resize(np.array(users, np.int32), size), seen[:, -length:])  # type: ignore[arg-type]
+        return _recommend(
+            self.agent, self.weights, self.catalogue, observation, seen if exclude_seen else None, k
+        )
+
+
+@functools.partial(jax.jit, static_argnames="k")
+def _recommend(
+    agent: Agent, weights: Any, catalogue: Catalogue, observation: Observation, banned: Array | None, k: int
+) -> Any:
+    return agent.recommend(weights, catalogue, observation, k, banned)
+
+
+def _histories(history: Any) -> tuple[bool, list[Iterable]]:
+    """Whether `history` is a batch, and its histories."""
+    is_list = pd.api.types.is_list_like
+    if history is None or (is_list(history) and not isinstance(history, Mapping | pd.DataFrame)):
+        given = [] if history is None else list(history)
+        nested = set(map(is_list, given))
+        if len(nested) < 2:
+            return any(nested), given if any(nested) else [given]
+    raise UserError("history must be a list of item ids, or a list of such lists with one for each user.")
+
+
+def _number(numbers: dict[str, int], id: Any) -> int | None:
+    """As in `fit`, a whole float stands for the integer: it is what pandas makes of integers with gaps."""
+    if str(id) not in numbers and isinstance(id, float | np.floating) and float(id).is_integer():
+        id = int(id)
+    return numbers.get(str(id))
+
+
+def _notice(what: str, ids: list) -> None:
+    if ids:
+        distinct = list(dict.fromkeys(map(str, ids)))
+        more = f" and {len(distinct) - 5} more" * (len(distinct) > 5)
+        warnings.warn(f"{what}: {', '.join(distinct[:5])}{more}.", stacklevel=4)

@@ -1,0 +1,1 @@
+"""What is kept on disk: simulators, runs and checkpoints, with their formats."""

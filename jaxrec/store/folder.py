@@ -1,0 +1,201 @@
+"""The layout of a run folder. docs/sweeps.md describes it."""
+
+import dataclasses
+import functools
+import platform
+import shutil
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any, Self
+
+import filelock
+import jax
+import pandas as pd
+
+from jaxrec import __version__
+from jaxrec.core.errors import UserError
+from jaxrec.core.files import remove_drafts, staged
+from jaxrec.data.layouts import COMPRESSIONS, format_of
+from jaxrec.evaluation.references import REFERENCE_FIGURES
+from jaxrec.evaluation.sessions import FIGURES
+from jaxrec.runtime import devices
+from jaxrec.store import checkpoints, lookup
+from jaxrec.store.contexts import WithContexts
+from jaxrec.store.formats import fill, read_arrays, read_json, write_json
+from jaxrec.store.plan import Plan, Point
+from jaxrec.store.source import Source
+from jaxrec.training.contexts import context_names
+from jaxrec.training.settings import RunSettings
+
+MANIFEST = "run.json"
+
+
+@dataclasses.dataclass(frozen=True)
+class Wave:
+    """Runs that train together."""
+
+    folder: Path
+    runs: range
+
+    @property
+    def states(self) -> Path:
+        return self.folder / "state"
+
+    @property
+    def states_without_replay(self) -> Path:
+        return self.folder / "state-without-replay"
+
+    def snapshot(self, iteration: int) -> Path:
+        return self.folder / "snapshots" / f"{iteration:09d}.npz"
+
+    def snapshots(self) -> list[int]:
+        return sorted(int(path.stem) for path in (self.folder / "snapshots").glob("[0-9]*.npz"))
+
+
+class RunFolder:
+    def __init__(self, path: Path) -> None:
+        if not (path / MANIFEST).is_file():
+            cause = f"it has no {MANIFEST}" if path.exists() else "it does not exist"
+            raise UserError(f"{path} is not a run: {cause}.")
+        self.path, self.manifest = path, read_json(path / MANIFEST)
+        self.waves = [
+            Wave(path / "waves" / f"{n:04d}", range(*ends)) for n, ends in enumerate(self.manifest["waves"])
+        ]
+
+    @classmethod
+    def create(cls, path: Path, source: Source, plan: Plan, waves: list[range], keep_replay: bool) -> Self:
+        points = [point.flat() for point in plan.points]
+        shared = {
+            key: value
+            for key, value in points[0].items()
+            if all(key in p and p[key] == value for p in points)
+        }
+        libraries = {name: version(name) for name in ("jax", "jaxlib", "flax", "optax", "orbax-checkpoint")}
+        manifest = {
+            "settings": {"env": source.name} | shared,
+            "swept": plan.swept,
+            "points": [{key: value for key, value in point.items() if key not in shared} for point in points],
+            "waves": [[wave.start, wave.stop] for wave in waves],
+            "keep_replay": keep_replay,
+            "versions": {"jaxrec": __version__, "python": platform.python_version()} | libraries,
+            "devices": devices.description(),
+        }
+        if contexts := context_names(point.agent for point in plan.points):
+            source, manifest["contexts"] = WithContexts(source, contexts), contexts
+        with staged(path.resolve()) as draft:
+            write_json(draft / MANIFEST, manifest)
+            if plan.settings.log:
+                shutil.copyfile(plan.settings.log, _log_copy(draft, plan.settings.log))
+            source.store(draft / "environment", [point.env for point in plan.points])
+        return cls(path)
+
+    @functools.cached_property
+    def source(self) -> Source:
+        folder, contexts = self.path / "environment", self.manifest.get("contexts")
+        source = lookup.stored(folder, self.manifest["settings"]["env"])
+        return WithContexts(source, contexts, folder) if contexts else source
+
+    @functools.cached_property
+    def points(self) -> list[dict[str, Any]]:
+        """Each point's settings as stored. Reading them needs neither the learner nor the environment."""
+        return [self.manifest["settings"] | point for point in self.manifest["points"]]
+
+    @functools.cached_property
+    def plan(self) -> Plan:
+        log = self.manifest["settings"].get("run.log")
+        own = {"run.log": str(_log_copy(self.path, log))} if log else {}
+        with warnings.catch_warnings(action="ignore"):  # they were given when the run began
+            points = [Point.build(values | own, self.source) for values in self.points]
+        return Plan(points, self.manifest["swept"])
+
+    def extend(self, iterations: int) -> None:
+        """Changes the total number of iterations."""
+        iterations = RunSettings.build({"iterations": iterations}, "run").iterations
+        reached = max(
+            self.read("results")["iteration"].max(),
+            *(max(wave.snapshots(), default=0) for wave in self.waves),
+        )
+        if iterations < reached:
+            raise UserError(
+                f"{self.path} has already reached iteration {reached}; iterations is the total to reach."
+            )
+        if iterations > reached and any(
+            w.snapshots() and not checkpoints.saved(w.states) for w in self.waves
+        ):
+            warnings.warn("Runs without a full checkpoint will train again from the start.", stacklevel=2)
+        self.manifest["settings"]["run.iterations"] = iterations
+        write_json(self.path / MANIFEST, self.manifest)
+
+    def policies(self, wave: Wave, iteration: int) -> Any:
+        """The wave's snapshot, with a leading axis of runs."""
+        point, path = self.plan.point(wave.runs[0]), wave.snapshot(iteration)
+        like = _policy_shapes.eval_shape(point.agent, self.source.env(point.env).catalogue)
+        return fill(like, read_arrays(path), path, (len(wave.runs),))
+
+    def read(self, table: str) -> pd.DataFrame:
+        """`results`, `curves` or `metrics`."""
+        path = self.path / f"{table}.csv"
+        if not path.exists():
+            empty = pd.DataFrame({"run": [], "iteration": []}, dtype=int)
+            return self._waiting() if table == "results" else empty
+        try:
+            found = pd.read_csv(path, engine="pyarrow")  # which reads floats back exactly
+            found.set_index(["run", "iteration"])
+        except (ValueError, KeyError) as error:
+            raise UserError(f"{path} is damaged ({error}).") from error
+        return _with_text_modes(found) if table == "results" else found
+
+    def write(self, table: str, frame: pd.DataFrame) -> None:
+        with staged(self.path / f"{table}.csv") as draft:
+            frame.to_csv(draft, index=False)
+
+    @contextmanager
+    def writing(self) -> Iterator[None]:
+        """Holds the folder's lock, which the system frees when a process dies."""
+        try:
+            lock = filelock.FileLock(self.path / ".lock").acquire(blocking=False)
+        except filelock.Timeout as error:
+            raise UserError(f"Another process is writing {self.path}.") from error
+        except OSError as error:
+            raise UserError(f"Cannot write {self.path}: {error.strerror}.") from error
+        with lock:
+            remove_drafts(self.path)
+            yield
+
+    def _waiting(self) -> pd.DataFrame:
+        """The results table before any training."""
+        settings = self.manifest["settings"]
+        keys = dict.fromkeys(["agent", "agent.td", *self.manifest["swept"]])
+        seeds = range(settings["run.first_seed"], settings["run.first_seed"] + settings["run.seeds"])
+        rows = [
+            {"seed": seed} | {key: _cell(point.get(key)) for key in keys}
+            for point in self.points
+            for seed in seeds
+        ]
+        table = _with_text_modes(pd.DataFrame(rows).rename_axis("run").reset_index())
+        blank = dict.fromkeys(["failed_at", *FIGURES, *REFERENCE_FIGURES], float("nan"))
+        return table.assign(status="waiting", iteration=0, **blank)
+
+
+@jax.jit
+def _policy_shapes(agent: Any, catalogue: Any) -> Any:
+    return agent.policy(agent.init(jax.random.key(0), catalogue))
+
+
+def _log_copy(run: Path, original: str) -> Path:
+    """It keeps the suffixes that tell how to read it."""
+    path = Path(original)
+    inner = format_of(path) if path.suffix.lower() in COMPRESSIONS else ""
+    return run / f"log{inner}{path.suffix}"
+
+
+def _with_text_modes(results: pd.DataFrame) -> pd.DataFrame:
+    """A learner without TD has empty text for its mode, which a CSV cannot tell from a missing number."""
+    return results.astype({"agent.td": object}).fillna({"agent.td": ""})
+
+
+def _cell(value: Any) -> Any:
+    return str(list(value)) if isinstance(value, list | tuple) else value

@@ -1,0 +1,1 @@
+"""Many runs at once: planning them, spreading them over devices, and training them in chunks."""

@@ -1,0 +1,216 @@
+"""The host's loop: runs chunks, and between them logs, evaluates and saves."""
+
+import contextlib
+import dataclasses
+import signal
+import threading
+import time
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+
+from jaxrec.core.errors import Stopped
+from jaxrec.core.files import remove
+from jaxrec.evaluation.references import references_for
+from jaxrec.evaluation.sessions import CURVE, REPORTED
+from jaxrec.runtime.cluster import agree, is_leader
+from jaxrec.runtime.devices import description, on_cpu
+from jaxrec.store import checkpoints
+from jaxrec.store.folder import RunFolder, Wave
+from jaxrec.store.formats import write_arrays, write_json
+from jaxrec.store.tables import Rows, Tables
+from jaxrec.sweeps.capacity import require_room
+from jaxrec.sweeps.fleet import Fleet, Spread
+from jaxrec.training.loop import HEALTHY, Loop, window_means
+
+CHUNK_SECONDS = 2.0  # the longest that a progress bar or Ctrl-C waits
+SAVE_SECONDS = 180.0
+
+
+class Progress(NamedTuple):
+    """What a callback gets after each chunk."""
+
+    runs: range  # those being trained
+    iteration: int
+    done: float  # share of the whole sweep
+    steps_per_second: float  # sessions × runs
+    metrics: Rows  # new rows of the table
+    curves: Rows
+
+
+Callback = Callable[[Progress], None]
+
+
+def complete(folder: RunFolder, callbacks: Sequence[Callback] = ()) -> None:
+    """Trains whatever is left to train. The leader must hold the folder's lock."""
+    with _deferred_signals() as signals:
+        tables, plan = Tables(folder), folder.plan
+        waves = [wave for wave in folder.waves if not tables.closed(wave.runs, plan.settings.iterations)]
+        agree(0)  # every process has read the tables before the leader changes them
+        if not waves:
+            return
+        tables.reopen(plan.settings.iterations)
+        if tables.results["oracle"].isna().any():
+            envs, sessions = [plan.point(run).env for run in range(len(plan))], plan.settings.eval_sessions
+            tables.update(range(len(plan)), references_for(folder.source, envs, sessions))
+        tables.flush()
+        runners = (WaveRunner(folder, wave, tables, callbacks, signals) for wave in waves)
+        runner = next(runners, None)
+        while runner:
+            # The next wave compiles while an accelerator trains. On a CPU that would only slow this one.
+            following = None if on_cpu() else next(runners, None)
+            runner.run()
+            runner = following or next(runners, None)
+
+
+@dataclasses.dataclass
+class WaveRunner:
+    folder: RunFolder
+    wave: Wave
+    tables: Tables
+    callbacks: Sequence[Callback]
+    signals: list[int]  # received so far
+
+    def __post_init__(self) -> None:
+        plan, wave = self.folder.plan, self.wave
+        points, seeds = [plan.point(run) for run in wave.runs], [plan.seed(run) for run in wave.runs]
+        self.settings, self.loop = points[0].run, points[0].loop(self.folder.source)
+        if description() != self.folder.manifest["devices"]:
+            require_room(self.loop, len(wave.runs))
+        self.fleet = Fleet(self.loop.env, points, seeds, self.loop.log)
+        self.fleet.prepare()
+        self.failed_at = np.full(len(wave.runs), HEALTHY)
+
+    def run(self) -> None:
+        settings, total = self.settings, self.settings.iterations
+        self.iteration, self.states = self._restore()
+        self.fleet.wait()  # so that no chunk's time includes compiling
+        self._tell(0.0, [], self._evaluate() if self.iteration == 0 else [])
+        pace, saved_at, chunks = 1, time.monotonic(), []
+        while self.iteration < total:
+            periods = filter(None, (settings.log_every, settings.evaluate_every, settings.checkpoint_every))
+            stop = min(total, self.iteration + pace, *((self.iteration // n + 1) * n for n in periods))
+            started = time.perf_counter()
+            self.states = self.fleet.advance(self.states, self.iteration, stop)
+            chunks.append((stop - self.iteration, time.perf_counter() - started))
+            each, self.iteration = chunks[-1][1] / chunks[-1][0], stop
+
+            metrics = self._log() if self._due(settings.log_every) else []
+            self._tell(1 / each, metrics, self._evaluate() if self._due(settings.evaluate_every) else [])
+            overdue = int(time.monotonic() - saved_at > SAVE_SECONDS)
+            pace, overdue, stopping = agree(
+                max(1, int(CHUNK_SECONDS / each)), overdue, max(self.signals, default=0)
+            )
+            if stop < total and (stopping or overdue or self._due(settings.checkpoint_every)):
+                self._save()
+                saved_at = time.monotonic()
+            if stopping and stop < total:
+                raise Stopped(self.folder.path, stopping)
+        self._close(chunks)
+        del self.states  # the next wave needs the room
+
+    def _due(self, every: int) -> bool:
+        return self.iteration == self.settings.iterations or (every > 0 and self.iteration % every == 0)
+
+    def _restore(self) -> tuple[int, Spread]:
+        """Goes back to the latest checkpoint, and forgets whatever was logged after it."""
+        iteration = max(checkpoints.saved(self.wave.states), default=0)
+        if iteration:
+            state = checkpoints.load(
+                self.wave.states, iteration, jax.eval_shape(Loop.init, self.loop, 0), len(self.wave.runs)
+            )
+            self.failed_at = state.failed_at
+        self.tables.rewind(self.wave.runs, iteration, self.settings)
+        return iteration, self.fleet.spread(state) if iteration else self.fleet.init()
+
+    def _log(self) -> Rows:
+        totals = self.fleet.gather([state.totals for state in self.states])
+        means = window_means(totals, (self.iteration - 1) % self.settings.log_every + 1)
+        rows = [
+            {name: float(values[n]) for name, values in means.items()} for n in range(len(self.wave.runs))
+        ]
+        return self.tables.add("metrics", self.wave.runs, self.iteration, rows)
+
+    def _snapshot(self) -> Spread:
+        """Stores the policies and notes which runs have failed."""
+        policies = self.fleet.policies(self.states)
+        stored, failed_at = self.fleet.gather(
+            [(p, state.failed_at) for p, state in zip(policies, self.states, strict=True)]
+        )
+        # The very last update can break a run before any loss shows it.
+        for weights in jax.tree.leaves(stored):
+            broken = np.isnan(weights).reshape(len(weights), -1).any(1)
+            failed_at = np.where(broken & (failed_at == HEALTHY), self.iteration, failed_at)
+        self.failed_at = failed_at
+        if is_leader():
+            write_arrays(self.wave.snapshot(self.iteration), stored)
+        return policies
+
+    def _evaluate(self) -> Rows:
+        sessions = min(self.settings.curve_sessions, self.settings.eval_sessions)
+        found = self.fleet.evaluate(self._snapshot(), sessions, CURVE, per_seed=True)
+        rows = self.tables.add("curves", self.wave.runs, self.iteration, self._unless_failed(found))
+        self._report(found, "running")
+        return rows
+
+    def _save(self, last: bool = False) -> None:
+        # Rows first: after a crash, extra rows can be dropped, but missing ones could not be made again.
+        self._snapshot()
+        self.tables.flush()
+        whole = not last or self.folder.manifest["keep_replay"]
+        state = self.fleet.gather([state if whole else state._replace(replay=None) for state in self.states])
+        place = self.wave.states if whole else self.wave.states_without_replay
+        checkpoints.save(place, self.iteration, state, keep=1 if last else 2)
+
+    def _close(self, chunks: list[tuple[int, float]]) -> None:
+        if is_leader() and chunks:
+            iterations, seconds = np.sum(chunks[1:] or chunks, 0)  # the first chunk meets cold memory
+            timing = {f"{name}_seconds": spent for name, spent in self.fleet.seconds.items()}
+            timing["ms_per_iteration"] = 1e3 * seconds / iterations
+            write_json(self.wave.folder / "timing.json", timing)
+        self._save(last=True)
+        found = self.fleet.evaluate(self.fleet.policies(self.states), self.settings.eval_sessions, REPORTED)
+        self._report(found, "finished")
+        self.tables.flush()
+        if is_leader() and not self.folder.manifest["keep_replay"] and self.wave.states.exists():
+            remove(self.wave.states.rename(self.wave.folder / ".draft-state"))
+
+    def _unless_failed(self, found: list[dict[str, float]]) -> list[dict[str, float]]:
+        return [
+            row if at == HEALTHY else dict.fromkeys(row, np.nan)
+            for row, at in zip(found, self.failed_at, strict=True)
+        ]
+
+    def _report(self, found: list[dict[str, float]], status: str) -> None:
+        rows: Rows = [row | {"iteration": self.iteration} for row in self._unless_failed(found)]
+        for row, at in zip(rows, self.failed_at, strict=True):
+            row["status"], row["failed_at"] = (status, np.nan) if at == HEALTHY else ("failed", at)
+        self.tables.update(self.wave.runs, rows)
+
+    def _tell(self, rate: float, metrics: Rows, curves: Rows) -> None:
+        runs = self.wave.runs
+        done = (runs.start + len(runs) * self.iteration / self.settings.iterations) / len(self.folder.plan)
+        steps = rate * len(runs) * self.settings.sessions
+        for callback in self.callbacks if is_leader() else []:
+            callback(Progress(runs, self.iteration, done, steps, metrics, curves))
+
+
+@contextlib.contextmanager
+def _deferred_signals() -> Iterator[list[int]]:
+    """Notes Ctrl-C and SIGTERM for the loop to act on. A second one stops at once."""
+    received: list[int] = []
+
+    def note(number: int, _: Any) -> None:
+        if received:
+            raise KeyboardInterrupt
+        received.append(number)
+
+    numbers = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
+    before = {number: signal.signal(number, note) for number in numbers}
+    try:
+        yield received
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)

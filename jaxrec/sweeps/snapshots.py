@@ -1,0 +1,101 @@
+"""Evaluates the policies stored in a run folder, all of a wave's in one batch."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import jax
+import numpy as np
+import pandas as pd
+
+from jaxrec.core.errors import UserError
+from jaxrec.envs.protocol import Environment
+from jaxrec.evaluation.references import references_for
+from jaxrec.evaluation.sessions import FIGURES, REPORTED, SELECTION
+from jaxrec.store.folder import RunFolder, Wave
+from jaxrec.store.plan import Point
+from jaxrec.store.source import Source
+from jaxrec.sweeps.fleet import Fleet
+
+Checkpoint = int | str
+
+
+def evaluate_snapshots(
+    folder: RunFolder, checkpoint: Checkpoint, other: Source | None, changes: Mapping[str, Any]
+) -> pd.DataFrame:
+    """A row for each run and snapshot, with the columns of `results`.
+
+    `other` and `changes` (`env.*` and `run.eval_sessions`) say where to evaluate, if not where it trained.
+    """
+    for key in changes:
+        if not key.startswith("env.") and key != "run.eval_sessions":
+            raise UserError(f"Evaluation can change env.* settings and run.eval_sessions, but not {key}.")
+    source, points = other or folder.source, {}
+    for trained in folder.plan.points:
+        folder.source.require_same_items(trained.env, source, trained.env)
+        points[trained] = Point.build(trained.flat() | dict(changes), source)
+        folder.source.require_same_items(trained.env, source, points[trained].env)
+
+    def play(wave: Wave, iterations: list[int], stream: int) -> pd.DataFrame:
+        pairs = [(run, iteration) for iteration in iterations for run in wave.runs]
+        mine = [points[folder.plan.point(run)] for run, _ in pairs]
+        fleet = Fleet(_with_features(source.env(mine[0].env), folder, wave), mine, [0] * len(pairs))
+        policies = jax.tree.map(lambda *x: np.concatenate(x), *[folder.policies(wave, i) for i in iterations])
+        found = fleet.evaluate(fleet.spread(policies), mine[0].run.eval_sessions, stream)
+        return pd.DataFrame(pairs, columns=["run", "iteration"]).join(pd.DataFrame(found))
+
+    def play_all(stream: int) -> pd.DataFrame:
+        return _marked(pd.concat([play(wave, wanted[wave], stream) for wave in wanted]), results)
+
+    results, wanted = folder.read("results"), chosen_snapshots(folder, checkpoint)
+    if checkpoint == "best":
+        trials = play_all(SELECTION)
+        setting = trials["run"] // folder.plan.settings.seeds
+        means = trials["reward"].groupby([setting, trials["iteration"]]).transform("mean")
+        best = trials.loc[means.groupby(trials["run"]).idxmax(), ["run", "iteration"]]
+        wanted = {wave: sorted(set(best["iteration"][best["run"].isin(wave.runs)])) for wave in wanted}
+    table = play_all(REPORTED)
+    if checkpoint == "best":
+        table = table.merge(best)
+
+    if other is not None or changes or table["oracle"].isna().any():  # otherwise the run's own stand
+        places = [points[folder.plan.point(run)] for run in table["run"]]
+        found = references_for(source, [point.env for point in places], places[0].run.eval_sessions)
+        table = table.assign(**pd.DataFrame(found))
+    return table[results.columns].sort_values(["run", "iteration"], ignore_index=True)
+
+
+def chosen_snapshots(folder: RunFolder, checkpoint: Checkpoint) -> dict[Wave, list[int]]:
+    """The iterations that `checkpoint` may mean, for each wave that has any."""
+    stored = {wave: iterations for wave in folder.waves if (iterations := wave.snapshots())}
+    if not stored:
+        raise UserError(f"{folder.path} has no snapshot yet.")
+    if checkpoint == "all":
+        return stored
+    if checkpoint == "best":  # among the curve's points, so that it does not depend on when saves fell
+        every = folder.plan.settings.evaluate_every
+        return {
+            wave: [i for i in found if i % every == 0 or i == found[-1]] for wave, found in stored.items()
+        }
+    if checkpoint == "latest":
+        return {wave: iterations[-1:] for wave, iterations in stored.items()}
+    found = {
+        wave: [i] for wave, iterations in stored.items() for i in iterations if str(i) == str(checkpoint)
+    }
+    if not found:
+        there = ", ".join(map(str, next(iter(stored.values()))))
+        raise UserError(
+            f"There is no checkpoint {checkpoint!r}. Choose latest, best, all, or one of: {there}."
+        )
+    return found
+
+
+def _with_features(env: Environment, folder: RunFolder, wave: Wave) -> Environment:
+    """A policy keeps reading the features that it was trained on, wherever it is evaluated."""
+    return env.replace(catalogue=folder.source.env(folder.plan.point(wave.runs[0]).env).catalogue)
+
+
+def _marked(found: pd.DataFrame, results: pd.DataFrame) -> pd.DataFrame:
+    """Adds each run's identity and status, and blanks the figures of a run after it failed."""
+    table = found.merge(results.drop(columns=["iteration", *FIGURES]), on="run")
+    table.loc[table["iteration"] >= table["failed_at"], list(FIGURES)] = np.nan
+    return table
