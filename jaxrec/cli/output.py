@@ -7,11 +7,12 @@ from typing import Any
 import pandas as pd
 
 from jaxrec.api.run import Run
-from jaxrec.evaluation.references import REFERENCES
 from jaxrec.evaluation.sessions import FIGURES
 from jaxrec.runtime.cluster import is_leader
 from jaxrec.store.simulator import Simulator
-lazy from jaxrec.evaluation.statistics import group_numbers, summarise
+lazy from jaxrec.evaluation.results import group_numbers, reference_columns
+lazy from jaxrec.evaluation.statistics import summarise
+lazy from jaxrec.reporting.labels import setting_texts
 
 MOST_SEEDS_LISTED = 32
 
@@ -45,14 +46,14 @@ def evaluated(
     results: pd.DataFrame, swept: list[str], as_json: bool, more: dict[str, Any] | None = None
 ) -> None:
     """`results` has a row for each run, or for each run and checkpoint."""
-    latest = results.groupby("run").tail(1)
+    latest, references = results.groupby("run").tail(1), reference_columns(results)
     if as_json:
         records, first = _records(latest), _records(latest[:1])[0]
         content: dict[str, Any] = {
             name: [row[name] for row in records] for name in ("seed", *FIGURES, "status", "failed_at")
         }
-        content["references"] = {name: first[name] for name in REFERENCES}
-        content["reference_ctr"] = {name: first[f"{name}_ctr"] for name in REFERENCES}
+        content["references"] = {name: first[name] for name in references}
+        content["reference_ctr"] = {name: first[f"{name}_ctr"] for name in references}
         content |= {"iteration": int(latest["iteration"].max()), "runs": _records(results)}
         return print(json.dumps(content | (more or {})))
 
@@ -62,13 +63,16 @@ def evaluated(
         print()
     # A snapshot of a run that is still training is as good a measurement as any.
     measured = results.assign(status=results["status"].replace("running", "finished"))
+    measured = measured.assign(
+        **{key: [text or "-" for text in setting_texts(results[key])] for key in swept}
+    )
     rewards = summarise(measured, keys).drop(columns="unfinished")
     print("Greedy session reward over seeds, beside the reference policies:")
     _table(rewards.rename(columns={"mean": "reward"}))
 
     rates = summarise(measured, keys, "ctr")[[*keys, "mean", "low", "high"]].rename(columns={"mean": "ctr"})
     setting = group_numbers(measured, keys)
-    rates = rates.assign(**{name: measured[f"{name}_ctr"].groupby(setting).mean() for name in REFERENCES})
+    rates = rates.assign(**{name: measured[f"{name}_ctr"].groupby(setting).mean() for name in references})
     rates[rates.columns.drop(keys)] *= 100
     print("\nTrue click rate in percent:")
     return _table(rates)

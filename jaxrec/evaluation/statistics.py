@@ -4,43 +4,48 @@ A *setting* is one combination of the `by` columns. The seed is the unit of evid
 several runs of one seed, they are averaged first. Only finished runs are scored, and the rest are counted.
 """
 
-import functools
+import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import special  # imports several times faster than scipy.stats, and every run draws a curve
 
 from jaxrec.core.errors import UserError, unknown
+from jaxrec.evaluation.environments import environment_numbers
+from jaxrec.evaluation.inference import Bounds, PairedTests, holm, interval
+from jaxrec.evaluation.results import UNFINISHED, bounds_of, check_metric, group_numbers, reference_columns
 
-Columns = str | Sequence[str]
-REFERENCES = ["random", "popular", "constant", "oracle"]  # spelt out, so that reports need no JAX
-QUANTILE = 0.975  # of a two-sided 95% interval
-RESAMPLES = 4000
+type Columns = str | Sequence[str]
+
 CLEAR_GAP = 2.0  # standard errors by which `oracle` must beat `constant` for a share of the gap to mean much
+BLOCK = 2**16  # per-seed differences that are held in memory at once
 
 
 def summarise(results: pd.DataFrame, by: Columns, metric: str = "reward") -> pd.DataFrame:
     """A row per setting, in order of appearance. The references are rewards, so only `reward` gets them."""
     results, by = _checked(results, by, metric)
     setting = group_numbers(results, by)
-    per_seed = [row[~np.isnan(row)] for row in _seed_scores(results, setting, metric)]
+    scores = _seed_scores(results, setting, metric)
+    bounds, per_seed = bounds_of(metric, scores), [row[~np.isnan(row)] for row in scores]
     table = pd.concat(
         [
             _first_rows(results[by], setting),
-            pd.DataFrame({"seeds": [len(scores) for scores in per_seed]}),
+            pd.DataFrame({"seeds": [len(row) for row in per_seed]}),
             _left_out(results, setting, metric),
-            pd.DataFrame(map(_describe, per_seed), columns=["mean", "sd", "iqm", "low", "high"]),
+            pd.DataFrame(
+                [_describe(row, bounds) for row in per_seed], columns=["mean", "sd", "iqm", "low", "high"]
+            ),
         ],
         axis=1,
     )
     if metric != "reward":
         return table
-    beside = results[[*REFERENCES, "gap_se"]].groupby(setting).mean()
+    references = reference_columns(results)
+    beside = results[[*references, "gap_se"]].groupby(setting).mean()
     gap = beside["oracle"] - beside["constant"]
     share = (table["mean"] - beside["constant"]) / gap.where(gap > CLEAR_GAP * beside["gap_se"])
-    return table.join(beside[REFERENCES]).assign(gap_share=share)
+    return table.join(beside[references]).assign(gap_share=share)
 
 
 def compare(
@@ -53,113 +58,103 @@ def compare(
 ) -> pd.DataFrame:
     """Paired t-tests over the seeds that both settings finished. `difference` is `setting` minus `versus`.
 
-    Every pair is tested, the leader's first, unless `baseline` (a value of the one `by` column, or a mapping
-    of columns to values) names the setting to hold the others against. Settings that differ in a `within`
-    column are never paired. `p` and the interval hold for one comparison chosen beforehand; `p_holm` is
-    corrected for all the rows returned.
+    Every pair is tested, those of the best setting first, unless `baseline` (a value of the one `by` column,
+    or a mapping of columns to values) names the setting to hold the others against. Settings that differ in
+    a `within` column are never paired. `p` and the interval hold for one comparison chosen beforehand;
+    `p_holm` is corrected for all the rows returned.
     """
-    results, within = _checked(results, within, metric)
-    by = [key for key in _checked(results, by, metric)[1] if key not in within]
-    setting = group_numbers(results, within + by)
-    settings = _first_rows(results[within + by], setting)
-    scores = _seed_scores(results, setting, metric)
-
-    ranked = pd.DataFrame(scores).mean(axis=1).sort_values(ascending=False, kind="stable").index.to_numpy()
-    a, b = (ranked[side] for side in np.triu_indices(len(ranked), k=1))
-    family = group_numbers(settings, within).to_numpy()
-    wanted = family[a] == family[b]
-    if baseline is not None:
-        is_baseline = _find_baseline(settings[by], baseline)
-        wanted &= is_baseline[a] != is_baseline[b]
-        a, b = np.where(is_baseline[a], b, a), np.where(is_baseline[a], a, b)
-    a, b = a[wanted], b[wanted]
-
-    names = _names(settings[by])
-    tests = _paired_tests(scores[a] - scores[b])
-    left_out = _left_out(results, setting, metric)
-    return pd.concat(
-        [
-            settings[within].iloc[a].reset_index(drop=True),
-            pd.DataFrame({"setting": names[a], "versus": names[b]}),
-            tests.assign(p_holm=holm(tests["p"].to_numpy())),
-            pd.DataFrame(left_out.to_numpy()[a] + left_out.to_numpy()[b], columns=left_out.columns),
-        ],
-        axis=1,
-    )
+    comparison = Comparison(results, by, metric, baseline=baseline, within=within)
+    if comparison.spans_environments():
+        warnings.warn(
+            "Some pairs join settings from different environments, so their difference is not the learners' "
+            "alone. To leave those pairs out, pass `within` the columns that tell the environments apart.",
+            stacklevel=2,
+        )
+    return comparison.table()
 
 
-def select_best(results: pd.DataFrame, by: Columns, metric: str = "reward") -> pd.DataFrame:
+class Comparison:
+    """The tests of `compare`, held as a few numbers a pair, so that a report can tabulate only some."""
+
+    def __init__(
+        self, results: pd.DataFrame, by: Columns, metric: str, *, baseline: Any = None, within: Columns = ()
+    ) -> None:
+        self.results, self.within = _checked(results, within, metric)
+        self.by = [key for key in _checked(results, by, metric)[1] if key not in self.within]
+        self.metric, self.setting = metric, group_numbers(self.results, self.within + self.by)
+        self.settings = _first_rows(self.results[self.within + self.by], self.setting)
+        self.scores = _seed_scores(self.results, self.setting, metric)
+        self.group = group_numbers(self.settings, self.within).to_numpy()
+
+        is_baseline = None if baseline is None else _find_baseline(self.settings[self.by], baseline)
+        self.first, self.second = _choose_pairs(self.scores, self.group, is_baseline)
+        blocks = 1 + len(self.first) * self.scores.shape[1] // BLOCK
+        sides = zip(np.array_split(self.first, blocks), np.array_split(self.second, blocks), strict=True)
+        tests = [PairedTests.of(self.scores[first] - self.scores[second]) for first, second in sides]
+        self.tests = PairedTests(*map(np.concatenate, zip(*tests, strict=True)))
+        self.p = self.tests.p_values()
+
+    def spans_environments(self) -> bool:
+        environment = _first_rows(environment_numbers(self.results, self.setting), self.setting).to_numpy()
+        return bool(np.any(environment[self.first] != environment[self.second]))
+
+    def first_rows(self, count: int) -> np.ndarray:
+        """The first `count` pairs of each `within` group, among those that have a seed in common."""
+        rows = pd.Series(np.flatnonzero(self.tests.pairs))
+        return rows.groupby(self.group[self.first[rows]]).head(count).to_numpy()
+
+    def table(self, rows: np.ndarray | slice = slice(None)) -> pd.DataFrame:
+        """The chosen pairs. `p_holm` is corrected for the others too."""
+        first, second = self.first[rows], self.second[rows]
+        tests = PairedTests(*(field[rows] for field in self.tests))
+        low, high = tests.interval(bounds_of(self.metric, self.scores))
+        names = pd.Series(_names(self.settings[self.by])).array
+        left_out = _left_out(self.results, self.setting, self.metric)
+        table = self.settings[self.within].iloc[first].reset_index(drop=True)
+        columns = (
+            {"setting": names[first], "versus": names[second]}
+            | {"pairs": tests.pairs, "difference": tests.mean, "low": low, "high": high}
+            | {"p": self.p[rows], "p_holm": holm(self.p)[rows]}
+            | {name: count.to_numpy()[first] + count.to_numpy()[second] for name, count in left_out.items()}
+        )
+        return pd.concat([table, pd.DataFrame(columns)], axis=1)
+
+
+def select_best(
+    results: pd.DataFrame, by: Columns, metric: str = "reward", *, within: Columns = ()
+) -> pd.DataFrame:
     """Picks the highest setting on the first half of the seeds, and summarises it on the others.
 
-    There is a row for each environment that has a winner, since rewards from two cannot be ranked.
-    A setting is `skipped`, and not among the `candidates`, unless it finished all the picking seeds.
+    There is a row for each environment that has a winner, since rewards from two cannot be ranked. Settings
+    that differ in a `within` column do not compete either. A setting is `skipped`, and not among the
+    `candidates`, unless it finished all the picking seeds.
     """
-    results, by = _checked(results, by, metric)
-    setting, environment = group_numbers(results, by), environments(results, by)
-    picking = _picking_runs(results["seed"], setting, environment)
-    runs = pd.DataFrame({"setting": setting, "environment": environment, "score": _scores(results, metric)})
-    runs = runs.assign(seed=results["seed"], missing=runs["score"].isna())[picking]
-    tried = runs.groupby("setting").agg(
-        environment=("environment", "first"),
-        pick_seeds=("seed", "nunique"),
-        pick_mean=("score", "mean"),
-        incomplete=("missing", "any"),
-    )
+    results, within = _checked(results, within, metric)
+    by = list(dict.fromkeys(within + _checked(results, by, metric)[1]))
+    setting = group_numbers(results, by)
+    apart = {"within": group_numbers(results, within), "environment": environment_numbers(results, setting)}
+    group = group_numbers(pd.DataFrame(apart), list(apart))
+    picking = _picking_runs(results["seed"], setting, group)
+    scores = _scores(results, metric)
+    runs = pd.DataFrame({"setting": setting, "group": group, "seed": results["seed"], "score": scores})
+    seeds = runs[picking].groupby(["setting", "group", "seed"], as_index=False)["score"].mean(skipna=False)
+    tried = seeds.groupby("setting").agg(group=("group", "first"), pick_seeds=("seed", "size"))
+    tried["pick_mean"] = seeds.groupby("setting")["score"].mean(skipna=False)
     if tried.empty:
-        raise UserError("Picking a setting and scoring it on other seeds needs at least 2 seeds of each.")
-    if tried["incomplete"].all():
+        raise UserError(
+            "Picking a setting and scoring it on other seeds needs at least 2 seeds that all settings have."
+        )
+    if tried["pick_mean"].isna().all():
         raise UserError("No setting has finished all of the seeds that the best one is picked on.")
-    rivals = tried.groupby("environment")["incomplete"]
-    tried["skipped"] = rivals.transform("sum")
-    tried["candidates"] = rivals.transform("size") - tried["skipped"]
-    winners = sorted(tried[~tried["incomplete"]].groupby("environment")["pick_mean"].idxmax())
+    rivals = tried.groupby("group")["pick_mean"]
+    tried["candidates"] = rivals.transform("count")
+    tried["skipped"] = rivals.transform("size") - tried["candidates"]
+    winners = sorted(tried.dropna().groupby("group")["pick_mean"].idxmax())
 
     held_out = results[~picking & setting.isin(winners)]
     scored = summarise(held_out.loc[setting[held_out.index].sort_values().index], by, metric)
     picked = tried.loc[winners, ["candidates", "skipped", "pick_seeds", "pick_mean"]].reset_index(drop=True)
     return pd.concat([scored[by], picked, scored.drop(columns=by)], axis=1)
-
-
-def interval(scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """A 95% bootstrap interval of the mean over the first axis, the seeds. One seed gives NaN.
-
-    A plain percentile interval of 3 seeds holds the true mean only about 3 times in 4, so it is widened by
-    the factor that turns a normal interval into Student's. The factor tends to 1 as seeds are added.
-    """
-    n, mean = len(scores), scores.mean(axis=0)
-    if n < 2:
-        return mean * np.nan, mean * np.nan
-    below, above = np.quantile(_resampling_weights(n) @ (scores - mean), [1 - QUANTILE, QUANTILE], axis=0)
-    widen = special.stdtrit(n - 1, QUANTILE) / special.ndtri(QUANTILE) * np.sqrt(n / (n - 1))
-    return mean + widen * below, mean + widen * above
-
-
-def holm(p: np.ndarray) -> np.ndarray:
-    """Holm's step-down correction, which bounds the chance of any false finding. NaN is not a test."""
-    tests = np.argsort(p)[: np.count_nonzero(~np.isnan(p))]
-    corrected = np.full(len(p), np.nan)
-    corrected[tests] = np.maximum.accumulate(p[tests] * np.arange(len(tests), 0, -1)).clip(max=1)
-    return corrected
-
-
-def environments(results: pd.DataFrame, by: Sequence[str]) -> pd.Series:
-    """Numbers each run's environment. Settings share one when their references score the same."""
-    rewards = results[REFERENCES].groupby(group_numbers(results, by)).transform("mean")
-    return group_numbers(rewards.round(5), REFERENCES)
-
-
-def group_numbers(table: pd.DataFrame, by: Sequence[str]) -> pd.Series:
-    """Numbers the combinations of the `by` columns in order of appearance. A missing value is a value."""
-    if not by:
-        return pd.Series(0, index=table.index)
-    numbers = table.groupby(list(by), dropna=False, observed=True).ngroup()
-    return pd.Series(pd.factorize(numbers)[0], index=table.index)
-
-
-def check_metric(table: pd.DataFrame, metric: str) -> None:
-    """Refuses a name that is not a column of numbers."""
-    if metric not in (known := table.select_dtypes("number").columns):
-        raise unknown("metric", metric, known)
 
 
 def _checked(results: pd.DataFrame, by: Columns, metric: str) -> tuple[pd.DataFrame, list[str]]:
@@ -185,7 +180,7 @@ def _seed_scores(results: pd.DataFrame, setting: pd.Series, metric: str) -> np.n
 
 def _left_out(results: pd.DataFrame, setting: pd.Series, metric: str) -> pd.DataFrame:
     """Counts each setting's unscored runs. One that ends without a finite score has failed too."""
-    unfinished = results["status"].isin(["running", "waiting"])
+    unfinished = results["status"].isin(UNFINISHED)
     failed = _scores(results, metric).isna() & ~unfinished
     return pd.DataFrame({"failed": failed, "unfinished": unfinished}).groupby(setting).sum()
 
@@ -194,31 +189,33 @@ def _first_rows(table: pd.DataFrame, setting: pd.Series) -> pd.DataFrame:
     return table[~setting.duplicated()].reset_index(drop=True)
 
 
-def _describe(scores: np.ndarray) -> list[float]:
+def _describe(scores: np.ndarray, bounds: Bounds) -> list[float]:
     n = len(scores)
     if n == 0:
         return [np.nan] * 5
     middle = np.sort(scores)[n // 4 : n - n // 4]
     sd = scores.std(ddof=1) if n > 1 else np.nan
-    return [scores.mean(), sd, middle.mean(), *map(float, interval(scores))]
+    return [scores.mean(), sd, middle.mean(), *map(float, interval(scores, bounds))]
 
 
-@functools.lru_cache(maxsize=8)
-def _resampling_weights(n: int) -> np.ndarray:
-    """Seeded by nothing but `n`, so a setting's interval does not depend on its neighbours in the table."""
-    return np.random.default_rng(0).multinomial(n, np.full(n, 1 / n), size=RESAMPLES) / n
+def _choose_pairs(
+    scores: np.ndarray, group: np.ndarray, is_baseline: np.ndarray | None
+) -> tuple[np.ndarray, np.ndarray]:
+    """The two settings of each pair, ordered by the rank of the better one and then of the other.
 
-
-def _paired_tests(differences: np.ndarray) -> pd.DataFrame:
-    """A t-test for each row of per-seed differences."""
-    rows = pd.DataFrame(differences)
-    pairs, mean, error = rows.count(axis=1), rows.mean(axis=1), rows.sem(axis=1)
-    freedom = (pairs - 1).where(pairs > 1).astype(float)
-    t = (mean / error).where(mean != 0, 0.0)  # identical settings: no evidence, rather than 0 / 0
-    margin = special.stdtrit(freedom, QUANTILE) * error
-    p = 2 * special.stdtr(freedom, -t.abs())
-    low, high = mean - margin, mean + margin
-    return pd.DataFrame({"pairs": pairs, "difference": mean, "low": low, "high": high, "p": p})
+    Pairs are made group by group, so that the work follows their number and not the square of the settings.
+    """
+    ranked = pd.DataFrame(scores).mean(axis=1).sort_values(ascending=False, kind="stable").index.to_numpy()
+    pairs = []
+    for ranks in pd.Series(ranked).groupby(group[ranked]).indices.values():
+        if is_baseline is None:
+            pairs.append(ranks[np.stack(np.triu_indices(len(ranks), k=1))])
+        else:
+            marked = is_baseline[ranked[ranks]]
+            pairs.append(np.reshape(np.meshgrid(ranks[~marked], ranks[marked]), (2, -1)))
+    sides = np.concatenate(pairs, axis=1)
+    first, second = ranked[sides[:, np.argsort(sides.min(axis=0), kind="stable")]]
+    return first, second
 
 
 def _names(settings: pd.DataFrame) -> np.ndarray:
@@ -243,9 +240,9 @@ def _find_baseline(settings: pd.DataFrame, baseline: Any) -> np.ndarray:
     return found.to_numpy()
 
 
-def _picking_runs(seed: pd.Series, setting: pd.Series, environment: pd.Series) -> pd.Series:
-    """Marks the runs in the lower half of the seeds that all of an environment's settings have."""
-    settings_with_seed = setting.groupby([environment, seed]).transform("nunique")
-    shared = settings_with_seed == setting.groupby(environment).transform("nunique")
-    place = seed.where(shared).groupby(environment).rank(method="dense")
-    return place <= place.groupby(environment).transform("max") // 2
+def _picking_runs(seed: pd.Series, setting: pd.Series, group: pd.Series) -> pd.Series:
+    """Marks the runs in the lower half of the seeds that all of a group's settings have."""
+    settings_with_seed = setting.groupby([group, seed]).transform("nunique")
+    shared = settings_with_seed == setting.groupby(group).transform("nunique")
+    place = seed.where(shared).groupby(group).rank(method="dense")
+    return place <= place.groupby(group).transform("max") // 2

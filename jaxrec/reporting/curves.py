@@ -1,4 +1,4 @@
-"""Learning curves and loss curves: a line for each leading setting, a block for each environment."""
+"""Learning curves and loss curves: a line for each of the best settings, a block for each environment."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -10,24 +10,29 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import EngFormatter, MaxNLocator
 
-from jaxrec.evaluation.statistics import REFERENCES, check_metric, interval
+from jaxrec.evaluation.inference import interval
+from jaxrec.evaluation.results import bounds_of, check_metric, reference_columns
 from jaxrec.reporting import style
-from jaxrec.reporting.study import RunTables, Study
+from jaxrec.reporting.protocols import RunTables
+from jaxrec.reporting.study import Study
 
 MOST_ENVIRONMENTS = 4
 MOST_SETTINGS = len(style.COLOURS)
 MOST_POINTS = 200  # on one line; longer logs are averaged over stretches of iterations
 LEGEND_ROW = 0.21  # inches
+RUN = ["source", "run"]  # the columns that identify a run among several folders
 
 
 @dataclass(frozen=True)
 class Line:
-    """One setting, and which runs of its source are averaged to draw it."""
+    """One setting, and which runs are averaged to draw it."""
 
     label: str
     colour: str
-    source: RunTables
-    runs: list[int]
+    runs: pd.DataFrame  # the columns of RUN
+
+    def rows(self, log: pd.DataFrame) -> pd.DataFrame:
+        return log.merge(self.runs, on=RUN)
 
 
 @dataclass(frozen=True)
@@ -41,33 +46,34 @@ class Block:
 
 def learning_curve(runs: Sequence[RunTables], metric: str = "reward") -> Figure:
     """The greedy `metric` over training: the mean over seeds, its 95% interval and the references."""
-    blocks = _blocks(Study.of(runs))
-    for run in runs:
-        if not run.curves.empty:
-            check_metric(run.curves, metric)
+    study = Study.of(runs)
+    blocks = _blocks(study)
+    if not study.curves.empty:
+        check_metric(study.curves.drop(columns="source"), metric)
     figure = _figure(blocks, plot_height=4.0)
     for block, area in zip(blocks, figure.subfigs, strict=True):
         [axes] = style.panels(area, 1)
-        for line in reversed(block.lines):  # the leader on top
-            _draw(axes, line, line.source.curves, metric)
+        for line in reversed(block.lines):  # the best is drawn last, on top
+            _draw(axes, line, study.curves, metric)
         _label_axes(axes, f"greedy {metric.replace('_', ' ')}")
         if metric == "reward":
-            style.draw_references(axes, block.results[REFERENCES].mean())
+            style.draw_references(axes, block.results[reference_columns(block.results)].mean())
     return figure
 
 
 def loss_curves(runs: Sequence[RunTables]) -> Figure | None:
     """A panel for each training metric of the same settings, or None if nothing has been logged."""
-    blocks = [block for block in _blocks(Study.of(runs)) if _logged(block)]
+    study = Study.of(runs)
+    blocks = [block for block in _blocks(study) if _logged(block, study.metrics)]
     if not blocks:
         return None
-    rows = max(style.panel_rows(len(_logged(block))) for block in blocks)
+    rows = max(style.panel_rows(len(_logged(block, study.metrics))) for block in blocks)
     figure = _figure(blocks, plot_height=2.3 * rows)
     for block, area in zip(blocks, figure.subfigs, strict=True):
-        names = _logged(block)
+        names = _logged(block, study.metrics)
         for name, axes in zip(names, style.panels(area, len(names)), strict=True):
             for line in reversed(block.lines):
-                _draw(axes, line, line.source.metrics, name)
+                _draw(axes, line, study.metrics, name)
             _label_axes(axes, name)
     return figure
 
@@ -78,24 +84,24 @@ def _blocks(study: Study) -> list[Block]:
         results = study.results[study.results["environment"] == environment]
         title = environment
         if (count := results["setting"].nunique()) > MOST_SETTINGS:
-            title += f": the leading {MOST_SETTINGS} of {count} settings"
+            title += f": the best {MOST_SETTINGS} of {count} settings"
         if len(study.environments) > MOST_ENVIRONMENTS:
             title += f" (environment {place} of {len(study.environments)})"
-        blocks.append(Block(title, results, list(_leading_lines(study, results))))
+        blocks.append(Block(title, results, list(_best_lines(results))))
     return blocks
 
 
-def _leading_lines(study: Study, results: pd.DataFrame) -> Iterator[Line]:
+def _best_lines(results: pd.DataFrame) -> Iterator[Line]:
     """A line shows a setting's finished seeds or, until there are any, its running ones; never a mix."""
     status, setting = results["status"], results["setting"]
     has_finished = (status == "finished").groupby(setting).transform("any")
     drawn = status == np.where(has_finished, "finished", "running")
     means = results["reward"].where(drawn).groupby(setting, sort=False).mean()
-    leaders = means.sort_values(ascending=False, kind="stable").index
-    for name, colour in zip(leaders, style.COLOURS, strict=False):
+    ranked = means.sort_values(ascending=False, kind="stable").index
+    for name, colour in zip(ranked, style.COLOURS, strict=False):
         rows = results[setting == name]
         label = f"{name} ({_seed_counts(rows['status'])})"
-        yield Line(label, colour, study.runs[rows["source"].iloc[0]], list(rows["run"][drawn]))
+        yield Line(label, colour, rows.loc[drawn, RUN])
 
 
 def _seed_counts(status: pd.Series) -> str:
@@ -106,16 +112,10 @@ def _seed_counts(status: pd.Series) -> str:
     return ", ".join(f"{counts[kind]} {words.get(kind, kind)}" for kind in order if kind in counts)
 
 
-def _logged(block: Block) -> list[str]:
-    names: dict[str, None] = {}
-    for line in block.lines:
-        rows = _rows(line, line.source.metrics).dropna(axis=1, how="all")
-        names |= dict.fromkeys(name for name in rows if name not in ("run", "iteration"))
-    return list(names)
-
-
-def _rows(line: Line, log: pd.DataFrame) -> pd.DataFrame:
-    return log if log.empty else log[log["run"].isin(line.runs)]
+def _logged(block: Block, metrics: pd.DataFrame) -> list[str]:
+    """The training metrics that any of the block's lines has a value for."""
+    rows = pd.concat([line.rows(metrics) for line in block.lines]).drop(columns=[*RUN, "iteration"])
+    return list(rows.dropna(axis=1, how="all"))
 
 
 def _figure(blocks: list[Block], plot_height: float) -> Figure:
@@ -134,11 +134,11 @@ def _figure(blocks: list[Block], plot_height: float) -> Figure:
 
 
 def _draw(axes: Axes, line: Line, log: pd.DataFrame, column: str) -> None:
-    rows = _rows(line, log)
+    rows = line.rows(log)
     if rows.empty or column not in rows:
         return
     # Only iterations that every seed has reached: the mean must not jump when one drops out.
-    seeds = rows.pivot(index="iteration", columns="run", values=column).astype(float)
+    seeds = rows.pivot(index="iteration", columns=RUN, values=column).astype(float)
     seeds = seeds[np.isfinite(seeds).all(axis=1)]
     if len(seeds) > MOST_POINTS:
         stretch = np.linspace(1, MOST_POINTS - 1, len(seeds) - 2, endpoint=False).astype(int)
@@ -148,7 +148,8 @@ def _draw(axes: Axes, line: Line, log: pd.DataFrame, column: str) -> None:
     marker = "o" if len(seeds) == 1 else ""
     axes.plot(seeds.index, seeds.mean(axis=1), color=line.colour, linewidth=1.6, marker=marker)
     if seeds.shape[1] > 1:
-        low, high = interval(seeds.to_numpy().T)
+        scores = seeds.to_numpy().T
+        low, high = interval(scores, bounds_of(column, scores))
         # The interval of 2 or 3 seeds can be vast, so the limits follow the seeds themselves.
         limits = axes.dataLim.frozen()
         axes.fill_between(seeds.index, low, high, color=line.colour, alpha=0.13, linewidth=0)

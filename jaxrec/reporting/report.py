@@ -9,17 +9,22 @@ from typing import Any
 
 import jinja2
 import matplotlib
+import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
 from jaxrec.core.errors import UserError
-from jaxrec.evaluation.statistics import REFERENCES, compare, select_best
+from jaxrec.evaluation.environments import SESSIONS
+from jaxrec.evaluation.results import UNFINISHED, environment_keys, reference_columns
+from jaxrec.evaluation.statistics import Comparison, select_best
 from jaxrec.reporting.curves import learning_curve, loss_curves
+from jaxrec.reporting.labels import setting_text, setting_texts
+from jaxrec.reporting.protocols import RunTables
 from jaxrec.reporting.sensitivity import MOST_LEVELS, sensitivity, where_set
-from jaxrec.reporting.study import RunTables, Study, setting_text
+from jaxrec.reporting.study import Study
 from jaxrec.reporting.tables import export_table, html_table, write_text
 
-MOST_PAIRS = 15  # for each environment: every pair of 6 settings, or the leader and its nearest rivals
+MOST_PAIRS = 15  # for each environment: every pair of 6 settings, or the best and its nearest rivals
 SUFFIXES = (".html", ".htm", ".md", ".csv", ".tex")
 
 
@@ -50,47 +55,60 @@ def _render(study: Study) -> str:
         environments=study.environments,
         counts=results["status"].value_counts().to_dict(),
         summary=study.summary(),
-        references=results.groupby("environment", sort=False)[REFERENCES].mean().reset_index(),
+        references=results.groupby("environment", sort=False)[reference_columns(results)]
+        .mean()
+        .reset_index(),
+        mixed_sessions=(results.groupby("environment")[SESSIONS].nunique() > 1).any(),
         curves=learning_curve(study.runs),
         losses=loss_curves(study.runs),
         sweeps=[{"name": name, "figure": sensitivity(run), "effects": _effects(run)} for name, run in sweeps],
         failed=_runs_with(study, ["failed"], ["failed_at"]),
-        unfinished=_runs_with(study, ["running", "waiting"], ["status", "iteration", "reward"]),
+        unfinished=_runs_with(study, UNFINISHED, ["status", "iteration", "reward"]),
         settings=_settings(study),
-        **_contest(study),
+        **_pairs_and_best(study),
     )
 
 
-def _contest(study: Study) -> dict[str, Any]:
+def _pairs_and_best(study: Study) -> dict[str, Any]:
     """The paired comparisons and the best setting, for the environments that hold more than one setting."""
     results = study.results
     rivals = results[results.groupby("environment")["setting"].transform("nunique") > 1]
     if rivals.empty:
         return {"pairs": None}
-    pairs = compare(rivals, "setting", within="environment")
-    shown = pairs[pairs["pairs"] > 0].groupby("environment").head(MOST_PAIRS)
+    comparison = Comparison(rivals, "setting", "reward", within="environment")
     hidden = ["environment"] if len(study.environments) == 1 else []
-    contest = {"pairs": shown.drop(columns=hidden), "tests": int(pairs["p"].count()), "all_pairs": len(pairs)}
+    found = {
+        "pairs": comparison.table(comparison.first_rows(MOST_PAIRS)).drop(columns=hidden),
+        "tests": np.count_nonzero(~np.isnan(comparison.p)),
+        "all_pairs": len(comparison.p),
+    }
     try:
-        return contest | {"best": select_best(rivals, ["environment", "setting"]).drop(columns=hidden)}
+        return found | {"best": select_best(rivals, "setting", within="environment").drop(columns=hidden)}
     except UserError as reason:
-        return contest | {"best": None, "why_no_best": str(reason)}
+        return found | {"best": None, "why_no_best": str(reason)}
 
 
 def _effects(run: RunTables) -> pd.DataFrame | None:
-    """Paired comparisons of the values of each key that has only a few, averaged over the other keys."""
-    tables = []
-    for key in run.swept if len(run.swept) > 1 else []:  # with one key, these are the report's own pairs
-        results = where_set(run.results, key)
+    """Paired comparisons of the values of each key that has only a few, averaged over the other keys.
+
+    Keys of the environment are neither compared nor averaged over: each environment has its own rows.
+    """
+    keys = [key for key in run.swept if key not in environment_keys(run.swept)]
+    if len(keys) < 2:  # with one key, these are the report's own pairs
+        return None
+    study, tables = Study.of([run]), []
+    for key in keys:
+        results = where_set(study.results, key)
         if 1 < results[key].nunique() <= MOST_LEVELS:
-            pairs = compare(results, key).head(MOST_PAIRS)
-            pairs[["setting", "versus"]] = pairs[["setting", "versus"]].map(setting_text)
+            named = results.assign(**{key: setting_texts(results[key])})
+            comparison = Comparison(named, key, "reward", within="environment")
+            pairs = comparison.table(comparison.first_rows(MOST_PAIRS))
             pairs.insert(0, "key", key)
-            tables.append(pairs)
-    return pd.concat(tables) if tables else None
+            tables.append(pairs.drop(columns=["environment"] if len(study.environments) == 1 else []))
+    return pd.concat(tables) if any(map(len, tables)) else None
 
 
-def _runs_with(study: Study, statuses: list[str], columns: list[str]) -> pd.DataFrame:
+def _runs_with(study: Study, statuses: Sequence[str], columns: list[str]) -> pd.DataFrame:
     results = study.results.astype({"failed_at": "Int64", "iteration": "Int64"})
     return results.loc[results["status"].isin(statuses), [*study.keys, "seed", "run", *columns]]
 
@@ -116,17 +134,17 @@ def _swept_text(column: pd.Series) -> str:
     values = column.dropna().drop_duplicates()
     if values.dtype.kind in "iuf" and len(values) > MOST_LEVELS:
         return f"{len(values)} values from {setting_text(values.min())} to {setting_text(values.max())}"
-    return ", ".join(filter(None, map(setting_text, values)))
+    return ", ".join(filter(None, setting_texts(values)))
 
 
 def _narrow(table: pd.DataFrame) -> pd.DataFrame:
-    """Fits a table to the page: the references have their own, and a count of no mishaps needs no column."""
+    """Fits a table to the page: drops the references, which have their own table, and counts of zero."""
     zeros = [name for name in ("failed", "unfinished", "skipped") if name in table and not table[name].any()]
-    return table.drop(columns=REFERENCES + zeros, errors="ignore")
+    return table.drop(columns=reference_columns(table) + zeros)
 
 
 def _data_url(figure: Figure) -> str:
-    """SVG whose text the browser sets, so names show in any script. The salt makes the bytes repeatable."""
+    """An SVG that keeps text as text, so that names show in any script. The salt makes it repeatable."""
     svg = io.BytesIO()
     with matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": "jaxrec"}), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing from")

@@ -1,50 +1,28 @@
-"""Lines up the tables of several runs and sweeps, and names their settings and environments."""
+"""Lines up the tables of several runs and sweeps as one experiment."""
 
-from collections.abc import Iterable, Mapping, Sequence
+import functools
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol, Self
+from typing import Self
 
 import pandas as pd
 
 from jaxrec.core.errors import UserError
-from jaxrec.evaluation.statistics import environments, group_numbers, summarise
-
-SELF_EXPLAINING = ("name", "env", "agent", "agent.td")  # "hac" needs no "agent=" before it
-
-
-class RunTables(Protocol):
-    """What a report needs of a loaded run or sweep. docs/reports.md lists the columns."""
-
-    @property
-    def name(self) -> str: ...
-
-    @property
-    def settings(self) -> Mapping[str, Any]:
-        """Every setting under its dotted key."""
-
-    @property
-    def swept(self) -> Sequence[str]:
-        """The keys that vary between the rows of `results`."""
-
-    @property
-    def results(self) -> pd.DataFrame:
-        """A row per run: its seed, swept values, status, last greedy figures and references."""
-
-    @property
-    def curves(self) -> pd.DataFrame:
-        """The greedy figures by `run` and `iteration`."""
-
-    @property
-    def metrics(self) -> pd.DataFrame:
-        """Training rewards and losses by `run` and `iteration`."""
+from jaxrec.evaluation.environments import SESSIONS, environment_numbers
+from jaxrec.evaluation.results import environment_keys, group_numbers, reference_columns, setting_columns
+from jaxrec.evaluation.statistics import summarise
+from jaxrec.reporting.labels import distinct, group_labels, listed, setting_text
+from jaxrec.reporting.pooling import exact_text, pool_numbers, training_recipes, without_repeated_seeds
+from jaxrec.reporting.protocols import RunTables
 
 
 @dataclass(frozen=True)
 class Study:
-    """Several runs seen as one experiment.
+    """Several folders seen as one experiment.
 
-    `results` stacks their results and adds `source` (a place in `runs`) and the distinct labels `name`,
-    `setting` and `environment`. `keys` are the columns that tell one setting from another.
+    `results` stacks their results, each seed of a setting once. It adds `source` (the folder's place in
+    `runs`), `name` (of the folders that hold the setting) and distinct labels for each `setting` and
+    `environment`. `keys` are the columns that describe a setting.
     """
 
     runs: Sequence[RunTables]
@@ -56,84 +34,110 @@ class Study:
     def of(cls, runs: Sequence[RunTables]) -> Self:
         if not runs:
             raise UserError("Name at least one run.")
-        names = _distinct(setting_text(run.name) for run in runs)
-        swept = [key for run in runs for key in run.swept]
-        keys = list(dict.fromkeys(["name"] * (len(runs) > 1) + ["agent", "agent.td", *swept]))
-        env_keys = sorted({"env"} | {key for run in runs for key in run.settings if key.startswith("env.")})
-        tables = [
-            _with_settings(run, [*swept, *env_keys]).assign(source=source, name=name)
-            for source, (run, name) in enumerate(zip(runs, names, strict=True))
-        ]
-        results = pd.concat(tables, ignore_index=True)
-        varying = [key for key in keys if results[key].nunique(dropna=False) > 1] or ["agent", "agent.td"]
-        varying_env = [key for key in env_keys if key == "env" or results[key].nunique() > 1]
-        results["setting"] = _labels(results[varying], group_numbers(results, keys))
-        results["environment"] = _labels(results[varying_env], environments(results, keys))
-        return cls(runs, names, keys, results)
+        names = distinct(setting_text(run.name) for run in runs)
+        tables = [run.results for run in runs]
+        swept = list(dict.fromkeys(key for run in runs for key in run.swept))
+        described = list(
+            dict.fromkeys([*(key for table in tables for key in setting_columns(table)), *swept])
+        )
+        keys = ["name"] * (len(runs) > 1) + described
+        env_keys = sorted(
+            {"env", *environment_keys([*swept, *(key for run in runs for key in run.settings)])}
+        )
+        results = pd.concat(
+            [
+                _with_settings(table, run, [*described, *env_keys, SESSIONS]).assign(source=source)
+                for source, (run, table) in enumerate(zip(runs, tables, strict=True))
+            ],
+            ignore_index=True,
+        )
+
+        part = group_numbers(results, ["source", *described])  # one setting of one folder
+        exact = results[env_keys].map(functools.cache(exact_text)).replace("", None)
+        environment = environment_numbers(results.assign(**exact), part)
+        setting = pool_numbers(results, part, _recipes(runs, results, part, environment))
+        results = without_repeated_seeds(_with_common_references(results, environment), setting)
+        setting, environment = setting[results.index], environment[results.index]
+
+        folder = results["source"].map(names.__getitem__)
+        results["name"] = setting.map(folder.groupby(setting).unique().map(listed))
+        varying = [key for key in keys if results[key].nunique(dropna=False) > 1] or described
+        results["setting"] = _distinct_by_row(group_labels(results[varying], setting), setting)
+        results["environment"] = _environment_labels(results[env_keys], environment, folder)
+        return cls(runs, names, keys, results.reset_index(drop=True))
 
     @property
     def environments(self) -> list[str]:
         return list(self.results["environment"].unique())
 
+    @functools.cached_property
+    def curves(self) -> pd.DataFrame:
+        """All folders' curves, with `source` beside `run`."""
+        return _stacked([run.curves for run in self.runs])
+
+    @functools.cached_property
+    def metrics(self) -> pd.DataFrame:
+        """All folders' training metrics, with `source` beside `run`."""
+        return _stacked([run.metrics for run in self.runs])
+
     def summary(self) -> pd.DataFrame:
         """A row per setting, the best of each environment first."""
+        settings = self.results.groupby("setting", sort=False).first().reset_index()
         keys = ["environment"] * (len(self.environments) > 1) + self.keys
-        table = summarise(self.results, keys)
-        reached = self.results["iteration"].groupby(group_numbers(self.results, keys)).max()
-        table.insert(len(keys), "iteration", reached.astype("Int64"))
-        order = pd.DataFrame({"environment": environments(table, keys), "worse": -table["mean"]})
+        reached = self.results.groupby("setting", sort=False)["iteration"].max().reset_index(drop=True)
+        scores = summarise(self.results, "setting").drop(columns="setting")
+        table = pd.concat([settings[keys], reached.astype("Int64"), scores], axis=1)
+        order = pd.DataFrame(
+            {"environment": group_numbers(settings, ["environment"]), "worse": -table["mean"]}
+        )
         return table.loc[order.sort_values(["environment", "worse"]).index].reset_index(drop=True)
 
 
 def summary_table(runs: Sequence[RunTables]) -> pd.DataFrame:
-    """The comparison table: `summarise` for each setting of each run, the best of each environment first."""
+    """The comparison table: `summarise` for each setting, the best of each environment first."""
     return Study.of(runs).summary()
 
 
-def setting_text(value: Any, digits: int = 6) -> str:
-    """A setting's value as it would be typed; nothing for one that does not apply."""
-    if isinstance(value, list | tuple):
-        return f"[{', '.join(map(setting_text, value))}]"
-    if pd.isna(value):
-        return ""
-    if pd.api.types.is_bool(value):
-        return str(value).lower()
-    if pd.api.types.is_float(value):
-        return str(int(value)) if value.is_integer() and abs(value) < 1e12 else f"{value:.{digits}g}"
-    return str(value).encode(errors="replace").decode()  # a folder's name need not be valid UTF-8
-
-
-def _with_settings(run: RunTables, keys: Sequence[str]) -> pd.DataFrame:
-    """A run's results, with a column for each key that it holds fixed."""
-    fixed = {key: run.settings.get(key, float("nan")) for key in keys if key not in run.results}
-    return run.results.assign(
+def _with_settings(results: pd.DataFrame, run: RunTables, keys: Sequence[str]) -> pd.DataFrame:
+    """A folder's results, with a column for each key that the folder holds fixed."""
+    fixed = {key: run.settings.get(key, float("nan")) for key in keys if key not in results}
+    return results.assign(
         **{k: v if pd.api.types.is_number(v) else setting_text(v) for k, v in fixed.items()}
     )
 
 
-def _labels(columns: pd.DataFrame, group: pd.Series) -> pd.Series:
-    """Names each row's group by the values that the whole group shares."""
-    grouped = columns.groupby(group)
-    shared = grouped.first().astype(object).where(grouped.nunique() == 1)
-    return group.map(dict(enumerate(_distinct(map(_label, shared.to_dict("records"))))))
+def _recipes(
+    runs: Sequence[RunTables], results: pd.DataFrame, part: pd.Series, environment: pd.Series
+) -> list[Hashable]:
+    """For each part, its environment and how it was trained."""
+    firsts = results[~part.duplicated()]
+    if len(runs) == 1:
+        return list(range(len(firsts)))  # a folder's own settings all differ
+    trainings = [
+        recipe for source, rows in firsts.groupby("source") for recipe in training_recipes(runs[source], rows)
+    ]
+    return list(zip(environment[firsts.index], trainings, strict=True))
 
 
-def _label(values: Mapping[str, Any]) -> str:
-    texts = {key: setting_text(value, digits=4) for key, value in values.items()}
-    return ", ".join(
-        text if key in SELF_EXPLAINING else f"{key.removeprefix('agent.')}={text}"
-        for key, text in texts.items()
-        if text
-    )
+def _with_common_references(results: pd.DataFrame, environment: pd.Series) -> pd.DataFrame:
+    """Gives all runs of an environment the references that were measured on the most sessions."""
+    columns = [*reference_columns(results), "gap_se"]
+    most_first = results.sort_values(SESSIONS, ascending=False, kind="stable")
+    return results.assign(**most_first[columns].groupby(environment).transform("first"))
 
 
-def _distinct(labels: Iterable[str]) -> list[str]:
-    """Numbers repeats, as in "run", "run (2)", so that two things are never merged by their name."""
-    taken: dict[str, None] = {}
-    for label in labels:
-        free, copy = label, 1
-        while free in taken:
-            copy += 1
-            free = f"{label} ({copy})"
-        taken[free] = None
-    return list(taken)
+def _environment_labels(settings: pd.DataFrame, environment: pd.Series, folder: pd.Series) -> pd.Series:
+    """The name and the settings that differ. Where those are alike, a folder tells the environments apart."""
+    varying = [key for key in settings if key == "env" or settings[key].nunique() > 1]
+    labels = group_labels(settings[varying], environment)
+    with_folder = labels + " (as in " + folder.groupby(environment).first() + ")"
+    return _distinct_by_row(labels.mask(labels.duplicated(keep=False), with_folder), environment)
+
+
+def _distinct_by_row(labels: pd.Series, group: pd.Series) -> pd.Series:
+    return group.map(dict(zip(labels.index, distinct(labels), strict=True)))
+
+
+def _stacked(logs: list[pd.DataFrame]) -> pd.DataFrame:
+    filled = [log.assign(source=source) for source, log in enumerate(logs) if not log.empty]
+    return pd.concat(filled or [pd.DataFrame(columns=["source", "run", "iteration"], dtype=int)])

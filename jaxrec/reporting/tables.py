@@ -12,10 +12,10 @@ import pandas as pd
 
 from jaxrec.core.errors import UserError
 from jaxrec.core.files import staged
-from jaxrec.reporting.study import setting_text
+from jaxrec.reporting.labels import setting_texts
 
 MISSING = "–"
-FORMATS = {"p": "{:.2g}", "p_holm": "{:.2g}", "gap_share": "{:.0%}"}
+FORMATS = frozendict(p="{:.2g}", p_holm="{:.2g}", gap_share="{:.0%}")
 # An underscore inside a word is not emphasis, and `gap_share` reads better unescaped.
 MARKDOWN_SPECIALS = re.compile(r"[\\`*\[\]<>|&$~]|(?<![^\W_])_|_(?![^\W_])")
 LATEX_SPECIALS = str.maketrans(
@@ -24,6 +24,7 @@ LATEX_SPECIALS = str.maketrans(
     | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
     | {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", MISSING: "--"}
 )
+LATEX_LIGATURES = re.compile(r"(?<=-)(?=-)|(?<=')(?=')|(?<=,)(?=,)|(?<=[`!?])(?=`)")  # "--" would be a dash
 FORMULA_STARTS = ("=", "+", "-", "@")
 
 
@@ -64,7 +65,7 @@ def markdown_table(table: pd.DataFrame) -> str:
 
 def latex_table(table: pd.DataFrame) -> str:
     """A `tabular` for the booktabs package."""
-    head, *rows = (" & ".join(row) + r" \\" for row in _cells(table, lambda s: s.translate(LATEX_SPECIALS)))
+    head, *rows = (" & ".join(row) + r" \\" for row in _cells(table, _latex_text))
     columns = "".join("r" if numeric else "l" for numeric in _numeric(table))
     lines = [rf"\begin{{tabular}}{{{columns}}}", r"\toprule", head, r"\midrule", *rows, r"\bottomrule"]
     return "\n".join([*lines, r"\end{tabular}", ""])
@@ -83,6 +84,10 @@ def csv_table(table: pd.DataFrame) -> str:
     return safe.to_csv(index=False, lineterminator="\r\n")
 
 
+def _latex_text(text: str) -> str:
+    return "{}".join(piece.translate(LATEX_SPECIALS) for piece in LATEX_LIGATURES.split(text))
+
+
 def _numeric(table: pd.DataFrame) -> list[bool]:
     return [dtype.kind in "iuf" for dtype in table.dtypes]
 
@@ -96,7 +101,7 @@ def _cells(table: pd.DataFrame, escape: Callable[[str], str]) -> list[list[str]]
 def _column_text(name: str, column: pd.Series) -> list[str]:
     """Measured figures share their column's decimals. Settings, whose keys are dotted, read as typed."""
     if column.dtype.kind != "f" or "." in name:
-        return [setting_text(value) or MISSING for value in column]
+        return [text or MISSING for text in setting_texts(column)]
     largest = max((abs(value) for value in column.dropna() if np.isfinite(value)), default=0) or 1
     decimals = min(max(3, 2 - math.floor(math.log10(largest))), 8)
     pattern = FORMATS.get(name, f"{{:z.{decimals}f}}")

@@ -41,6 +41,20 @@ class Run:
         return self
 
 
+class RunWithPoints(Run):
+    """A run that also tells the settings that only some of its learners have."""
+
+    def settings_of(self, run):
+        row = self.results.loc[run]
+        return self.settings | row[self.swept].to_dict() | self.by_learner.get(row["agent"], {})
+
+    @classmethod
+    def of(cls, run, by_learner):
+        made = cls(**vars(run))
+        made.by_learner = by_learner
+        return made
+
+
 def results_of(rewards):
     """Finished results from {agent: [the reward of each seed]}."""
     rows = [
@@ -51,16 +65,16 @@ def results_of(rewards):
     return pd.DataFrame(rows)
 
 
-def make_run(name="run", grid=None, seeds=3, points=11, settings=None, references=None):
+def make_run(name="run", grid=None, seeds=3, points=11, settings=None, references=None, first_seed=0):
     """A sweep over `grid`, whose later settings score higher, or a plain run."""
-    rng = np.random.default_rng(0)
+    rng = np.random.default_rng(first_seed)
     grid, settings = grid or {}, SETTINGS | (settings or {})
     combinations = [dict(zip(grid, values, strict=True)) for values in itertools.product(*grid.values())]
     rows = [
         {"seed": seed, "agent": settings["agent"], "agent.td": settings["agent.td"], **values}
         | {"reward": 10 + 3 * place / len(combinations) + rng.normal(0, 0.2)}
         for place, values in enumerate(combinations)
-        for seed in range(seeds)
+        for seed in range(first_seed, first_seed + seeds)
     ]
     results = pd.DataFrame(rows).rename_axis("run").reset_index()
     results = results.assign(status="finished", failed_at=np.nan, iteration=1000, depth=15.0)

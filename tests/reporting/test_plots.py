@@ -1,3 +1,7 @@
+import io
+from xml.etree import ElementTree
+
+import matplotlib
 import numpy as np
 import pytest
 
@@ -18,7 +22,7 @@ def test_curve_is_the_mean_of_the_finished_seeds():
     expected = run.curves[run.curves["run"] >= 2].groupby("iteration")["reward"].mean()
     np.testing.assert_allclose(axes.lines[0].get_xydata(), expected.reset_index())
     assert len(axes.collections) == 1
-    assert legend(figure) == ["hac, decomposed (2 seeds, 1 running, 1 failed)"]
+    assert legend(figure) == ["hac, td=decomposed (2 seeds, 1 running, 1 failed)"]
     assert [text.get_text().split()[0] for text in axes.texts] == ["random", "popular", "constant", "oracle"]
 
 
@@ -43,6 +47,24 @@ def test_long_logs_are_thinned_but_keep_their_ends():
 def test_environments_do_not_share_axes():
     figure = learning_curve([make_run(), make_run(references={"oracle": 19.0})])
     assert [axes.texts[-1].get_text() for axes in figure.axes] == ["oracle 14.0", "oracle 19.0"]
+
+
+def test_the_band_of_a_share_stays_within_its_range():
+    run = make_run(seeds=2)
+    run.curves["ctr"] = 0.6 + 0.3 * run.curves["run"]
+    [band] = learning_curve([run], "ctr").axes[0].collections
+    assert set(band.get_paths()[0].vertices[:, 1]) == {0, 1}
+
+
+def test_dollar_signs_are_not_mathematics():
+    text = r"$\nosuch$"
+    run = make_run(text, {f"agent.{text}": [text, "b"]}, settings={"env": text})
+    run.results[text] = run.curves[text] = run.metrics[text] = 1.0
+    for figure in (learning_curve([run], text), loss_curves([run]), sensitivity(run, text)):
+        svg = io.BytesIO()
+        with matplotlib.rc_context({"svg.fonttype": "none"}):
+            figure.savefig(svg, format="svg")
+        assert text in ElementTree.fromstring(svg.getvalue()).itertext()
 
 
 def test_only_logged_losses_get_a_panel():

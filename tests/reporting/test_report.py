@@ -67,6 +67,32 @@ def test_a_search_over_environments_compares_nothing_across_them(report):
     assert "pairs" not in sections(page)
 
 
+def test_effects_of_a_key_are_measured_within_environments(report):
+    grid = {"env.miss": [0, 1], "agent.sigma": [0.1, 0.2], "agent.gamma": [0.5, 0.9]}
+    page = report(make_run(grid=grid))
+    effects = page[page.index('id="sensitivity"') : page.index('id="losses"')]
+    rows = [re.findall(r"<td[^>]*>([^<]*)", row)[:2] for row in effects.split("<tr>")[2:]]
+    assert sorted(rows) == [
+        [f"agent.{key}", f"demo, env.miss={n}"] for key in ("gamma", "sigma") for n in (0, 1)
+    ]
+
+
+def test_mixed_numbers_of_sessions_are_mentioned(report):
+    few = make_run("few", settings={"run.eval_sessions": 64, "agent.sigma": 0.3})
+    many = make_run("many", settings={"run.eval_sessions": 2048}, references={"oracle": 14.1})
+    page = report(few, many)
+    assert "different numbers of sessions" in page
+    assert {"best", "pairs"} <= set(sections(page))
+    assert "different numbers of sessions" not in report(few)
+
+
+def test_a_csv_report_holds_no_formula(tmp_path):
+    runs = [make_run("=1+1", {"agent.encoder": ["@a", "+b"]}, settings={"env": "-c"}), make_run()]
+    write_report(runs, tmp_path / "table.csv")
+    table = pd.read_csv(tmp_path / "table.csv")
+    assert table.loc[0, ["environment", "name", "agent.encoder"]].tolist() == ["'-c", "'=1+1", "'+b"]
+
+
 def test_names_stay_text(report):
     name = "_<script>$\\frac{$ & 日本"
     page = report(make_run(name), make_run("\x01\udcff", settings={"agent.encoder": name}))

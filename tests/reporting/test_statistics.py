@@ -1,3 +1,6 @@
+import itertools
+import tracemalloc
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -6,7 +9,8 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from jaxrec.core.errors import UserError
-from jaxrec.evaluation.statistics import compare, holm, interval, select_best, summarise
+from jaxrec.evaluation.inference import holm, interval
+from jaxrec.evaluation.statistics import Comparison, compare, select_best, summarise
 from tests.reporting.made_up import make_run, results_of
 
 rewards = st.lists(st.floats(-20, 20), min_size=2, max_size=12)
@@ -137,6 +141,74 @@ def test_each_environment_has_its_own_best():
     hard = results_of({"hac": [8, 8], "dqn": [9, 10]}).assign(clicks="calibrated")
     best = select_best(pd.concat([easy, hard]), ["clicks", "agent"])
     assert best[["agent", "pick_mean", "mean"]].to_numpy().tolist() == [["hac", 18, 19], ["dqn", 9, 10]]
+
+
+def test_a_seed_counts_once_in_picking_the_best():
+    results = results_of({"twice": [10, 0, 1, 1], "once": [6, 6, 1, 1]})
+    best = select_best(pd.concat([results, results[:1]]), "agent").iloc[0]
+    assert best[["agent", "pick_mean"]].tolist() == ["once", 6]
+
+
+def test_environments_are_told_apart_by_their_settings_and_not_by_rounding():
+    results = results_of({"hac": [3, 3], "dqn": [2, 2]})
+    assert len(select_best(results.assign(**{"env.miss": [0, 0, 1, 1]}), ["env.miss", "agent"])) == 2
+    assert len(select_best(results.assign(oracle=[14, 14, 14.00002, 14.00002]), "agent")) == 1
+
+
+def test_a_pair_across_environments_is_warned_of():
+    results = results_of({"hac": [3, 4], "dqn": [2, 2]}).assign(oracle=[14, 14, 19, 19])
+    with pytest.warns(UserWarning, match="different environments"):
+        assert compare(results, "agent")["difference"].item() == 1.5
+
+
+@pytest.mark.parametrize("metric", ["ctr", "coverage", "repeat_rate"])
+def test_intervals_of_a_share_stay_within_its_range(metric):
+    results = results_of({"hac": [0.6, 0.9], "dqn": [0.5, 0.1]}).rename(columns={"reward": metric})
+    assert summarise(results, "agent", metric)[["low", "high"]].to_numpy().tolist() == [[0, 1], [0, 1]]
+    assert compare(results, "agent", metric).loc[0, ["low", "high"]].tolist() == [-1, 1]
+
+
+def test_only_impossible_values_are_cut_from_an_interval():
+    results = results_of({"hac": [2, 9]})
+    results = results.assign(depth=results["reward"], ctr=results["reward"])  # a rate in percent
+    free, depth, ctr = (summarise(results, "agent", name).iloc[0] for name in ("reward", "depth", "ctr"))
+    assert free["low"] < 0
+    assert (depth["low"], depth["high"]) == (1, free["high"])
+    assert (ctr["low"], ctr["high"]) == (free["low"], free["high"])
+
+
+@pytest.mark.parametrize("baseline", [None, 2])
+def test_pairs_are_those_of_a_plain_loop(baseline, monkeypatch):
+    monkeypatch.setattr("jaxrec.evaluation.statistics.BLOCK", 16)
+    scores = np.random.default_rng(0).normal(size=(12, 5))
+    results = results_of(dict(enumerate(scores)))
+    results = results.assign(group=results["agent"] // 4, level=results["agent"] % 4)
+    expected = []
+    for a, b in itertools.combinations(np.argsort(-scores.mean(axis=1)), 2):
+        if a // 4 == b // 4 and baseline in (None, a % 4, b % 4):
+            a, b = (b, a) if a % 4 == baseline else (a, b)
+            test = stats.ttest_rel(scores[a], scores[b])
+            expected.append([a // 4, a % 4, b % 4, test.pvalue, *test.confidence_interval()])
+    pairs = compare(results, "level", within="group", baseline=baseline)
+    np.testing.assert_allclose(pairs[["group", "setting", "versus", "p", "low", "high"]], expected)
+
+
+def test_the_first_pairs_keep_the_correction_for_all():
+    results = make_run(grid={"agent": ["dqn", "hac"], "agent.sigma": range(9)}, seeds=8).results
+    comparison = Comparison(results, "agent.sigma", "reward", within="agent")
+    expected = compare(results, "agent.sigma", within="agent").groupby("agent").head(5)
+    pd.testing.assert_frame_equal(comparison.table(comparison.first_rows(5)), expected.reset_index(drop=True))
+
+
+@pytest.mark.parametrize(("options", "rows"), [({"baseline": 0}, 3999), ({"within": "couple"}, 2000)])
+def test_memory_follows_the_pairs_that_are_asked_for(options, rows):
+    results = results_of(dict(enumerate(np.random.default_rng(0).normal(size=(4000, 2)))))
+    tracemalloc.start()
+    pairs = compare(results.assign(couple=results["agent"] // 2), "agent", **options)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert len(pairs) == rows
+    assert peak < 20e6  # the numbers of every pair alone take 128 MB
 
 
 def test_mistakes_are_named():

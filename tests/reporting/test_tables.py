@@ -21,7 +21,9 @@ def named(name):
 
 
 def test_runs_that_share_a_name_stay_apart():
-    table = summary_table([make_run("a"), make_run("a"), make_run("a (2)")])
+    table = summary_table(
+        [make_run(name, settings={"agent.sigma": n}) for n, name in enumerate(["a", "a", "a (2)"])]
+    )
     assert table["name"].nunique() == 3
     assert table["seeds"].tolist() == [3, 3, 3]
 
@@ -48,6 +50,15 @@ def test_markdown(tmp_path):
 def test_markdown_and_latex_escape_their_specials():
     assert r"| a\|b \_c\_ d_e \<i\> \$ |" in markdown_table(named("a|b\n_c_ d_e <i> $"))
     assert r"{[}a\_b{]} \& 5\% \textbackslash{}x\{\} & 3 \\" in latex_table(named(r"[a_b] & 5% \x{}"))
+
+
+def test_latex_keeps_repeated_punctuation():
+    assert "a-{}-b,{},c & 3" in latex_table(named("a--b,,c"))
+
+
+def test_close_values_of_a_setting_look_different():
+    table = pd.DataFrame({"agent.gamma": [0.99999991, 0.99999992]})
+    assert markdown_table(table).splitlines()[2:] == ["| 0.99999991 |", "| 0.99999992 |"]
 
 
 def test_csv_keeps_numbers_whole(tmp_path):
