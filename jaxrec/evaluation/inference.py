@@ -60,11 +60,15 @@ class PairedTests(NamedTuple):
         return np.where(self.pairs > 1, self.pairs - 1, np.nan)
 
 
-def holm(p: np.ndarray) -> np.ndarray:
-    """Holm's step-down correction, which bounds the chance of any false finding. NaN is not a test."""
+def holm(p: np.ndarray, untested: int = 0) -> np.ndarray:
+    """Holm's step-down correction, which bounds the chance of any false finding. NaN is not a test.
+
+    `untested` further hypotheses count as if their p-value were 1, which can only raise the result.
+    """
     tests = np.argsort(p)[: np.count_nonzero(~np.isnan(p))]
+    remaining = np.arange(len(tests), 0, -1) + untested
     corrected = np.full(len(p), np.nan)
-    corrected[tests] = np.maximum.accumulate(p[tests] * np.arange(len(tests), 0, -1)).clip(max=1)
+    corrected[tests] = np.maximum.accumulate(p[tests] * remaining).clip(max=1)
     return corrected
 
 

@@ -4,6 +4,8 @@ A *setting* is one combination of the `by` columns. The seed is the unit of evid
 several runs of one seed, they are averaged first. Only finished runs are scored, and the rest are counted.
 """
 
+import math
+import sys
 import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -74,10 +76,21 @@ def compare(
 
 
 class Comparison:
-    """The tests of `compare`, held as a few numbers a pair, so that a report can tabulate only some."""
+    """The tests of `compare`, held as a few numbers a pair, so that a report can tabulate only some.
+
+    `most_tests` bounds the work in each `within` group. A group whose settings squared exceed it tests only
+    the pairs of its best few settings. The other pairs are `untested`, and `p_holm` still counts them.
+    """
 
     def __init__(
-        self, results: pd.DataFrame, by: Columns, metric: str, *, baseline: Any = None, within: Columns = ()
+        self,
+        results: pd.DataFrame,
+        by: Columns,
+        metric: str,
+        *,
+        baseline: Any = None,
+        within: Columns = (),
+        most_tests: int = sys.maxsize,
     ) -> None:
         self.results, self.within = _checked(results, within, metric)
         self.by = [key for key in _checked(results, by, metric)[1] if key not in self.within]
@@ -87,7 +100,9 @@ class Comparison:
         self.group = group_numbers(self.settings, self.within).to_numpy()
 
         is_baseline = None if baseline is None else _find_baseline(self.settings[self.by], baseline)
-        self.first, self.second = _choose_pairs(self.scores, self.group, is_baseline)
+        self.first, self.second, self.untested = _choose_pairs(
+            self.scores, self.group, is_baseline, most_tests
+        )
         blocks = 1 + len(self.first) * self.scores.shape[1] // BLOCK
         sides = zip(np.array_split(self.first, blocks), np.array_split(self.second, blocks), strict=True)
         tests = [PairedTests.of(self.scores[first] - self.scores[second]) for first, second in sides]
@@ -114,7 +129,7 @@ class Comparison:
         columns = (
             {"setting": names[first], "versus": names[second]}
             | {"pairs": tests.pairs, "difference": tests.mean, "low": low, "high": high}
-            | {"p": self.p[rows], "p_holm": holm(self.p)[rows]}
+            | {"p": self.p[rows], "p_holm": holm(self.p, self.untested)[rows]}
             | {name: count.to_numpy()[first] + count.to_numpy()[second] for name, count in left_out.items()}
         )
         return pd.concat([table, pd.DataFrame(columns)], axis=1)
@@ -199,23 +214,26 @@ def _describe(scores: np.ndarray, bounds: Bounds) -> list[float]:
 
 
 def _choose_pairs(
-    scores: np.ndarray, group: np.ndarray, is_baseline: np.ndarray | None
-) -> tuple[np.ndarray, np.ndarray]:
-    """The two settings of each pair, ordered by the rank of the better one and then of the other.
+    scores: np.ndarray, group: np.ndarray, is_baseline: np.ndarray | None, most: int
+) -> tuple[np.ndarray, np.ndarray, int]:
+    """The two settings of each pair, and how many pairs were left out to keep within `most` a group.
 
+    The order is by the rank of the better setting, and then by that of the other.
     Pairs are made group by group, so that the work follows their number and not the square of the settings.
     """
     ranked = pd.DataFrame(scores).mean(axis=1).sort_values(ascending=False, kind="stable").index.to_numpy()
-    pairs = []
+    pairs, left_out = [], 0
     for ranks in pd.Series(ranked).groupby(group[ranked]).indices.values():
         if is_baseline is None:
-            pairs.append(ranks[np.stack(np.triu_indices(len(ranks), k=1))])
+            best = min(len(ranks), max(1, most // len(ranks)))
+            pairs.append(ranks[np.stack(np.triu_indices(best, k=1, m=len(ranks)))])
+            left_out += math.comb(len(ranks) - best, 2)
         else:
             marked = is_baseline[ranked[ranks]]
             pairs.append(np.reshape(np.meshgrid(ranks[~marked], ranks[marked]), (2, -1)))
     sides = np.concatenate(pairs, axis=1)
     first, second = ranked[sides[:, np.argsort(sides.min(axis=0), kind="stable")]]
-    return first, second
+    return first, second, left_out
 
 
 def _names(settings: pd.DataFrame) -> np.ndarray:

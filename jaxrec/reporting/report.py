@@ -25,6 +25,7 @@ from jaxrec.reporting.study import Study
 from jaxrec.reporting.tables import export_table, html_table, write_text
 
 MOST_PAIRS = 15  # for each environment: every pair of 6 settings, or the best and its nearest rivals
+MOST_TESTS = 10**6  # for each environment: enough for every pair of 1,000 settings
 SUFFIXES = (".html", ".htm", ".md", ".csv", ".tex")
 
 
@@ -75,12 +76,12 @@ def _pairs_and_best(study: Study) -> dict[str, Any]:
     rivals = results[results.groupby("environment")["setting"].transform("nunique") > 1]
     if rivals.empty:
         return {"pairs": None}
-    comparison = Comparison(rivals, "setting", "reward", within="environment")
+    comparison = Comparison(rivals, "setting", "reward", within="environment", most_tests=MOST_TESTS)
     hidden = ["environment"] if len(study.environments) == 1 else []
     found = {
         "pairs": comparison.table(comparison.first_rows(MOST_PAIRS)).drop(columns=hidden),
-        "tests": np.count_nonzero(~np.isnan(comparison.p)),
-        "all_pairs": len(comparison.p),
+        "tests": np.count_nonzero(~np.isnan(comparison.p)) + comparison.untested,
+        "all_pairs": len(comparison.p) + comparison.untested,
     }
     try:
         return found | {"best": select_best(rivals, "setting", within="environment").drop(columns=hidden)}

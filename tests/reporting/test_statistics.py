@@ -200,6 +200,17 @@ def test_the_first_pairs_keep_the_correction_for_all():
     pd.testing.assert_frame_equal(comparison.table(comparison.first_rows(5)), expected.reset_index(drop=True))
 
 
+def test_a_bound_on_the_tests_never_lowers_the_correction():
+    results = make_run(grid={"agent.sigma": range(20)}, seeds=8).results
+    whole = compare(results, "agent.sigma")
+    bounded = Comparison(results, "agent.sigma", "reward", most_tests=40)
+    table = bounded.table()
+    assert (len(table), bounded.untested) == (19 + 18, 190 - 37)
+    pd.testing.assert_frame_equal(table.drop(columns="p_holm"), whole[:37].drop(columns="p_holm"))
+    np.testing.assert_allclose(table["p_holm"], holm(np.r_[table["p"], np.ones(190 - 37)])[:37])
+    assert (table["p_holm"] >= whole["p_holm"][:37]).all()
+
+
 @pytest.mark.parametrize(("options", "rows"), [({"baseline": 0}, 3999), ({"within": "couple"}, 2000)])
 def test_memory_follows_the_pairs_that_are_asked_for(options, rows):
     results = results_of(dict(enumerate(np.random.default_rng(0).normal(size=(4000, 2)))))
