@@ -34,10 +34,13 @@ SMALL = {
 }
 
 
-def pytest_sessionstart():
-    from jaxrec.runtime import devices
+@pytest.fixture(scope="session", autouse=True)
+def shared_compile_cache():
+    """Outside a verb the cache is off, and many tests compile programs without one."""
+    from jaxrec.runtime.verbs import verb
 
-    devices.prepare()
+    with verb():
+        yield
 
 
 def pytest_unconfigure():

@@ -1,5 +1,1 @@
 """The verbs, which `jaxrec` exports. The command line has the same ones."""
-
-from jaxrec.runtime import devices
-
-devices.prepare()

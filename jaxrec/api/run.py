@@ -11,9 +11,13 @@ import jax
 import pandas as pd
 lazy from matplotlib.figure import Figure
 
+from jaxrec.api.arguments import with_home
 from jaxrec.core.config import Values, flatten
 from jaxrec.core.errors import UserError
+from jaxrec.core.files import user_path
 from jaxrec.evaluation.references import REFERENCES
+from jaxrec.runtime import devices
+from jaxrec.runtime.verbs import verb
 from jaxrec.serving.policy import Policy
 from jaxrec.store import checkpoints, lookup
 from jaxrec.store.folder import RunFolder
@@ -30,7 +34,8 @@ class Run:
     """Tables are read on each use, so they follow a run that is still training."""
 
     def __init__(self, path: str | Path) -> None:
-        self.path = Path(path)
+        devices.prepare()  # any use of the run starts JAX, and then it would be too late
+        self.path = user_path(path)
         self.folder = RunFolder(self.path.resolve() if self.path.exists() else self.path)
         self.name = self.folder.path.name
         self.settings: dict[str, Any] = self.folder.manifest["settings"]
@@ -62,6 +67,7 @@ class Run:
         paths = [wave.folder / "timing.json" for wave in self.folder.waves]
         return pd.DataFrame([read_json(path) for path in paths if path.exists()]).sum().to_dict()
 
+    @verb()
     def evaluate(
         self,
         env: lookup.EnvLike | None = None,
@@ -69,9 +75,8 @@ class Run:
         settings: Mapping[str, Any] | None = None,
     ) -> pd.DataFrame:
         """Plays greedy sessions with a checkpoint (an iteration, "latest", "best" or "all") of every run."""
-        return evaluate_snapshots(
-            self.folder, checkpoint, None if env is None else lookup.find(env), flatten(settings or {})
-        )
+        other = None if env is None else lookup.find(with_home(env))
+        return evaluate_snapshots(self.folder, checkpoint, other, flatten(settings or {}))
 
     def leader(self) -> int:
         """The row of `results` with the highest reward."""

@@ -8,11 +8,13 @@ from pathlib import Path
 from typing import Any
 
 from jaxrec.agents import AGENTS, Agent
+from jaxrec.api.arguments import with_home
 from jaxrec.api.run import Run, RunLike, load
 from jaxrec.core.config import Values, merge, read_config
 from jaxrec.core.errors import UserError
-from jaxrec.core.files import require_new, staged
+from jaxrec.core.files import staged, user_path
 from jaxrec.runtime import cluster
+from jaxrec.runtime.verbs import verb
 from jaxrec.store import lookup
 from jaxrec.store.folder import RunFolder
 from jaxrec.sweeps import runner, watchers
@@ -20,6 +22,7 @@ from jaxrec.sweeps.capacity import plan_waves
 from jaxrec.sweeps.planning import make_plan
 
 
+@verb()
 def sweep(
     env: lookup.EnvLike | None = None,
     agent: str | type[Agent] | Agent | None = None,
@@ -35,28 +38,32 @@ def sweep(
     settings: Values = None,
     config: str | Path | None = None,
     out: str | Path | None = None,
+    force: bool = False,
     callback: runner.Callback | None = None,
     progress: bool = True,
 ) -> Run:
     """Trains every seed of every combination of `grid`, each with `samples` draws from `random`.
 
     Arguments override `settings` (dotted keys), which override the TOML file `config`.
-    `callback` gets a `Progress` after each chunk.
+    `callback` gets a `Progress` after each chunk. `force` replaces an earlier run at `out`.
     """
     flags = {"env": env, "td": td, "samples": samples, "grid": grid, "random": random}
     flags |= {"seeds": seeds, "iterations": iterations, "sessions": sessions, "batch": batch}
     given = {key: value for key, value in flags.items() if value is not None}
     defaults = {"env": "demo", "agent": "hac"}
-    values, search = merge(defaults, read_config(config), _agent_values(agent), settings or {}, given)
+    from_file = read_config(with_home(config))
+    values, search = merge(defaults, from_file, _agent_values(agent), settings or {}, given)
+    if "run.log" in values:
+        values["run.log"] = with_home(values["run.log"])
 
     (now,) = cluster.agree(int(time.time()))
     name = "sweep" if search.grid or search.random else values["agent"]
-    path = Path(out or f"runs/{name}-{time.strftime('%Y%m%d-%H%M%S', time.localtime(now))}")
-    require_new(path, f"Continue it with `jaxrec train --resume {path}`, or choose another folder.")
-    source = lookup.find(values.pop("env"))
+    path = user_path(out or f"runs/{name}-{time.strftime('%Y%m%d-%H%M%S', time.localtime(now))}")
+    output = RunFolder.output(path, force)
+    source = lookup.find(with_home(values.pop("env")))
     plan = make_plan(source, values, *search)
     watchers.require_tensorboard(plan.settings)
-    cluster.on_leader(lambda: RunFolder.create(path, source, plan, *plan_waves(plan, source, path)))
+    cluster.on_main_process(lambda: RunFolder.create(output, source, plan, *plan_waves(plan, source, path)))
     return resume(path, callback=callback, progress=progress)
 
 
@@ -66,6 +73,7 @@ def train(
     """Trains several seeds of one setting. It takes the arguments of `sweep`, or `resume=RUN`."""
     if (run := options.pop("resume", None)) is None:
         return sweep(env, agent, **options)
+    options["force"] = options.get("force") or None  # False is its default, so it counts as not given
     given: dict[str, Any] = {
         key: value
         for key, value in (options | {"env": env, "agent": agent}).items()
@@ -76,6 +84,7 @@ def train(
     return resume(run, **given)
 
 
+@verb()
 def resume(
     run: RunLike,
     iterations: int | None = None,
@@ -84,19 +93,20 @@ def resume(
     progress: bool = True,
 ) -> Run:
     """Continues a run or sweep from its last checkpoint, to `iterations` in all if that is given."""
-    path = load(run).path
+    opened = load(run)
+    path = opened.folder.path  # absolute, so a change of working folder cannot send the writes elsewhere
     with contextlib.ExitStack() as stack:
-        cluster.on_leader(lambda: stack.enter_context(RunFolder(path).writing()))
+        cluster.on_main_process(lambda: stack.enter_context(RunFolder(path).writing()))
         if iterations is not None:
-            cluster.on_leader(lambda: RunFolder(path).extend(iterations))
-        folder, callbacks = RunFolder(path), [callback] if callback else []
-        if progress and cluster.is_leader():
+            cluster.on_main_process(lambda: RunFolder(path).extend(iterations))
+        folder, callbacks = RunFolder(path), [watchers.users_own(callback)] if callback else []
+        if progress and cluster.is_main_process():
             callbacks.append(stack.enter_context(watchers.progress_bar()))
         if watchers.require_tensorboard(folder.plan.settings):
             callbacks.append(stack.enter_context(watchers.tensorboard_writer(path / "tensorboard")))
         runner.complete(folder, callbacks)
-        finished = Run(path)
-        cluster.on_leader(lambda: _draw_curve(finished))
+        finished = Run(opened.path if opened.path.resolve() == path else path)
+        cluster.on_main_process(lambda: _draw_curve(finished))
     for row in finished.results.query("status == 'failed'").itertuples():
         warnings.warn(
             f"Run {row.run} (seed {row.seed}) failed at iteration {row.failed_at:.0f}: it turned NaN.",
@@ -106,7 +116,7 @@ def resume(
 
 
 def _draw_curve(run: Run) -> None:
-    with staged(run.path / "curve.png") as draft:
+    with staged(run.folder.path / "curve.png") as draft:
         run.plot().savefig(draft)
 
 

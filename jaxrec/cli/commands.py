@@ -10,10 +10,13 @@ from typing import Annotated
 from typer import Argument, Exit, Option, Typer
 
 import jaxrec
+from jaxrec.api.arguments import with_home
 from jaxrec.cli import options as flag
 from jaxrec.cli.options import values
 from jaxrec.core.config import parse_values, split_pairs
 from jaxrec.core.errors import Stopped
+from jaxrec.core.outputs import FolderOutput
+from jaxrec.runtime.verbs import verb
 lazy from jaxrec.bench import run_suites
 lazy from jaxrec.cli import output
 lazy from jaxrec.cli.reference import settings_page
@@ -30,20 +33,22 @@ app = Typer(
 @app.command()
 def fit(
     data: Annotated[str, Argument(help="demo, a known name such as ml-1m, or a file, folder or archive.")],
-    out: Annotated[Path, Option(help="The simulator's folder.")],
+    out: Annotated[Path, flag.out("The simulator's folder.")],
     columns: Annotated[
         str, Option(help="user=..,item=..,time=..,label=.. where the names are unusual.")
     ] = "",
     users: Annotated[Path | None, Option(help="A table of user features.")] = None,
     items: Annotated[Path | None, Option(help="A table of item features.")] = None,
     settings: flag.Set = None,
+    force: flag.ForceFolder = False,
     json: flag.Json = False,
 ) -> None:
     """Fit a simulator to an interaction log."""
     named = split_pairs(columns.split(","), "--columns") if columns else None
-    output.fitted(
-        jaxrec.fit(data, out, columns=named, users=users, items=items, settings=values(settings)), out, json
+    simulator = jaxrec.fit(
+        data, out, columns=named, users=users, items=items, settings=values(settings), force=force
     )
+    output.fitted(simulator, out, json)
 
 
 @app.command("sweep", help="Train a grid or a random search of settings, with several seeds each.")
@@ -56,10 +61,13 @@ def train(
     iterations: flag.Iterations = None,
     sessions: flag.Sessions = None,
     batch: flag.Batch = None,
-    out: Annotated[Path | None, Option(help="The run's folder (default: a new one under runs/).")] = None,
+    out: Annotated[Path | None, flag.out("The run's folder (default: a new one under runs/).")] = None,
+    force: flag.ForceFolder = False,
     config: Annotated[str | None, Option(help="A TOML file of settings, or the preset `wide`.")] = None,
     settings: flag.Set = None,
-    resume: Annotated[Path | None, Option(help="Continue this run from its last checkpoint.")] = None,
+    resume: Annotated[
+        str | None, Option(metavar="RUN", help="Continue this run from its last checkpoint.")
+    ] = None,
     grid: Annotated[list[str] | None, Option(metavar="KEY=V1,V2", help="Sweep these values.")] = None,
     random: Annotated[
         list[str] | None, Option(metavar="KEY=[log:]LOW:HIGH", help="Sweep random draws.")
@@ -89,6 +97,7 @@ def train(
             sessions=sessions,
             batch=batch,
             out=out,
+            force=force,
             config=config,
             settings=values(settings),
             resume=resume,
@@ -119,6 +128,7 @@ def evaluate(
 
 
 @app.command()
+@verb()
 def recommend(
     run: flag.RunPath,
     history: Annotated[str, Option(help="Clicked item ids, oldest first, separated by commas.")] = "",
@@ -140,9 +150,11 @@ def recommend(
 
 
 @app.command()
+@verb()
 def export(
     run: flag.RunPath,
-    out: Annotated[Path, Option(help="A new folder.")],
+    out: Annotated[Path, flag.out("A new folder.")],
+    force: flag.ForceFolder = False,
     k: flag.K = None,
     row: flag.Row = None,
     checkpoint: flag.Checkpoint = "latest",
@@ -150,13 +162,15 @@ def export(
     json: flag.Json = False,
 ) -> None:
     """Export a policy, so that it runs with JAX alone."""
-    jaxrec.load(run).policy(row, checkpoint).export(out, k)
+    with FolderOutput(out, "exported policy", ("policy.jaxexport", "ids.json"), force).writing() as draft:
+        jaxrec.load(run).policy(row, checkpoint).export(draft, k)
     output.wrote(out, json)
 
 
 @app.command()
 def simulate(
-    out: Annotated[Path, Option(help="A .csv or .parquet file.")],
+    out: Annotated[Path, flag.out("A .csv or .parquet file.")],
+    force: flag.ForceFile = False,
     env: flag.Env = "demo",
     users: Annotated[int, Option(help="Users to simulate, one session each.")] = 1000,
     policy: Annotated[
@@ -168,22 +182,26 @@ def simulate(
     json: flag.Json = False,
 ) -> None:
     """Write a log of simulated users under a policy."""
-    jaxrec.simulate(env or "demo", users, out, policy=policy, seed=seed, settings=values(settings))
+    jaxrec.simulate(
+        env or "demo", users, out, policy=policy, seed=seed, settings=values(settings), force=force
+    )
     output.wrote(out, json)
 
 
 @app.command()
 def report(
-    runs: Annotated[list[Path], Argument(metavar="RUN...", help="Run folders.")],
-    out: Annotated[Path, Option(help="An .html file; or .md, .csv or .tex for the table alone.")],
+    runs: Annotated[list[str], Argument(metavar="RUN...", help="Run folders.")],
+    out: Annotated[Path, flag.out("An .html file; or .md, .csv or .tex for the table alone.")],
+    force: flag.ForceFile = False,
     json: flag.Json = False,
 ) -> None:
     """Compare runs in one self-contained page."""
-    jaxrec.report(runs, out)
+    jaxrec.report(runs, out, force=force)
     output.wrote(out, json)
 
 
 @app.command()
+@verb()
 def bench(
     suites: Annotated[
         list[str] | None,
@@ -203,7 +221,7 @@ def bench(
     """Time training and the other verbs on this machine."""
     flags = {"agent": agent, "td": td, "seeds": seeds, "sessions": sessions, "batch": batch}
     given = values(settings) | {key: value for key, value in flags.items() if value is not None}
-    output.benchmarked(run_suites(suites or ["paper"], env, given, iterations), json)
+    output.benchmarked(run_suites(suites or ["paper"], with_home(env), given, iterations), json)
 
 
 @app.command("settings")

@@ -9,10 +9,13 @@ from typer import Argument, Option
 
 from jaxrec.core.config import parse_value, split_pairs
 from jaxrec.core.errors import UserError
+from jaxrec.core.files import user_path
+lazy from jaxrec.runtime import devices
 
 
 def load_plugins(files: list[Path] | None) -> None:
-    for file in files or []:
+    for file in map(user_path, files or []):
+        devices.prepare()  # a plugin may start JAX
         if not file.is_file():
             raise UserError(f"There is no plugin file {file}.")
         # Annotations are resolved later, through the module's entry.
@@ -27,7 +30,12 @@ def values(pairs: list[str] | None) -> dict[str, Any]:
     return {key: parse_value(text) for key, text in split_pairs(pairs or [], "--set").items()}
 
 
-RunPath = Annotated[Path, Argument(metavar="RUN", help="A run folder.")]
+def out(help: str) -> Any:
+    """The option that names what a command writes."""
+    return Option(parser=user_path, metavar="PATH", help=help)
+
+
+RunPath = Annotated[str, Argument(metavar="RUN", help="A run folder.")]
 Env = Annotated[str | None, Option(help="demo, recogym, or a simulator's folder.")]
 AgentName = Annotated[str | None, Option(help="The learner (default hac); `jaxrec settings` lists them.")]
 Td = Annotated[str | None, Option(help="decomposed (default) or standard.")]
@@ -39,6 +47,8 @@ Checkpoint = Annotated[str, Option(help="An iteration, latest or best; for evalu
 Row = Annotated[int | None, Option("--run", help="The row of results.csv to use (default: highest reward).")]
 K = Annotated[int | None, Option("--k", "-k", help="Items to recommend (default: a slate).")]
 Set = Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help="Any setting; repeatable.")]
+ForceFile = Annotated[bool, Option("--force", help="Replace a file that jaxrec did not write as it is now.")]
+ForceFolder = Annotated[bool, Option("--force", help="Replace an earlier one, if no other files are in it.")]
 Json = Annotated[bool, Option("--json", help="Print one JSON object.")]
 Plugin = Annotated[
     list[Path] | None,

@@ -8,7 +8,7 @@ import pandas as pd
 
 from jaxrec.api.run import Run
 from jaxrec.evaluation.sessions import FIGURES
-from jaxrec.runtime.cluster import is_leader
+from jaxrec.runtime.cluster import is_main_process
 from jaxrec.store.simulator import Simulator
 lazy from jaxrec.evaluation.results import group_numbers, reference_columns
 lazy from jaxrec.evaluation.statistics import summarise
@@ -33,7 +33,7 @@ def fitted(simulator: Simulator, out: Path, as_json: bool) -> None:
 
 
 def trained(run: Run, as_json: bool) -> None:
-    if not is_leader():
+    if not is_main_process():
         return
     timing = run.timing
     evaluated(run.results, run.swept, as_json, timing | {"out": str(run.path)})

@@ -1,6 +1,7 @@
 """The exceptions that a user is meant to see."""
 
 import difflib
+import shlex
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -17,8 +18,13 @@ class Stopped(KeyboardInterrupt):
     """Ctrl-C or SIGTERM stopped a run, and it was saved."""
 
     def __init__(self, run: Path, signal: int) -> None:
-        super().__init__(f"Stopped and saved. Continue with: jaxrec train --resume {run}")
+        super().__init__(f"Stopped and saved. Continue with: {resume_command(run)}")
         self.exit_code = 128 + signal
+
+
+def resume_command(run: Path) -> str:
+    """Quoted, so that it can be pasted into a shell whatever the path holds."""
+    return f"jaxrec train --resume {shlex.quote(str(run))}"
 
 
 def unknown(kind: str, name: str, known: Iterable[str]) -> UserError:

@@ -1,5 +1,6 @@
 """Processes that train together, on one machine or several. With a single process, all of this is trivial."""
 
+from collections import Counter
 from collections.abc import Callable
 from typing import Any
 
@@ -34,8 +35,8 @@ def connect(
         raise UserError(f"Cannot join the cluster: {error}") from error
 
 
-def is_leader() -> bool:
-    """Only one process writes files and prints."""
+def is_main_process() -> bool:
+    """Only process 0 writes files and prints."""
     return jax.process_index() == 0
 
 
@@ -50,17 +51,29 @@ def agree(*numbers: int) -> list[int]:
     """The largest of each number over all processes, so that they act alike. Also waits for them all."""
     if jax.process_count() == 1:
         return list(numbers)
+    _require_equal_devices()
     return np.asarray(multihost_utils.process_allgather(np.array(numbers, np.int32))).max(0).tolist()
 
 
-def on_leader(action: Callable[[], object]) -> None:
+def on_main_process(action: Callable[[], object]) -> None:
     """Process 0 acts once all have arrived, and the others wait for it and stop if it fails."""
     agree(0)
     try:
-        if is_leader():
+        if is_main_process():
             action()
-    except UserError:
+    except Exception:
         agree(1)
         raise
     if agree(0)[0]:
         raise UserError("Process 0 has stopped; its output gives the cause.")
+
+
+def _require_equal_devices() -> None:
+    """JAX's exchanges between processes assume it. All see every device, so all refuse together."""
+    counts = Counter(device.process_index for device in jax.devices())
+    if len(set(counts.values())) > 1:
+        found = ", ".join(str(counts[process]) for process in sorted(counts))
+        raise UserError(
+            f"Every process needs the same number of devices, and these have {found}. On CPUs, set "
+            f"JAX_NUM_CPU_DEVICES={min(counts.values())} for each; on GPUs, set CUDA_VISIBLE_DEVICES."
+        )

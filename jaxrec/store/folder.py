@@ -2,22 +2,24 @@
 
 import dataclasses
 import functools
+import glob
 import platform
 import shutil
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any, Self
 
-import filelock
 import jax
 import pandas as pd
 
 from jaxrec import __version__
-from jaxrec.core.errors import UserError
-from jaxrec.core.files import remove_drafts, staged
+from jaxrec.core.errors import UserError, resume_command
+from jaxrec.core.files import DRAFT, numbered, remove_drafts, staged
+from jaxrec.core.locks import LOCK, holding
+from jaxrec.core.outputs import FolderOutput
 from jaxrec.data.layouts import COMPRESSIONS, format_of
 from jaxrec.evaluation.references import REFERENCE_FIGURES
 from jaxrec.evaluation.sessions import FIGURES
@@ -31,6 +33,15 @@ from jaxrec.training.contexts import context_names
 from jaxrec.training.settings import RunSettings
 
 MANIFEST = "run.json"
+ITERATION, DIGEST = "[0-9]" * 9, "[0-9a-f]" * 12
+# All that jaxrec writes in a run folder but the copy of a log. `--force` spares a folder with anything else.
+CONTENTS = (
+    *(MANIFEST, LOCK, "results.csv", "curves.csv", "metrics.csv", "curve.png"),
+    *("environment/simulator.json", "environment/tables.npz", f"environment/*{DIGEST}.npz"),
+    "tensorboard/run-*/events.out.tfevents.*",
+    *("waves/*/timing.json", f"waves/*/snapshots/{ITERATION}.npz"),
+    *(f"waves/*/state/{ITERATION}/**", f"waves/*/state-without-replay/{ITERATION}/**", f"**/{DRAFT}*/**"),
+)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -52,7 +63,7 @@ class Wave:
         return self.folder / "snapshots" / f"{iteration:09d}.npz"
 
     def snapshots(self) -> list[int]:
-        return sorted(int(path.stem) for path in (self.folder / "snapshots").glob("[0-9]*.npz"))
+        return numbered(self.folder / "snapshots", ".npz")
 
 
 class RunFolder:
@@ -66,7 +77,17 @@ class RunFolder:
         ]
 
     @classmethod
-    def create(cls, path: Path, source: Source, plan: Plan, waves: list[range], keep_replay: bool) -> Self:
+    def output(cls, path: Path, force: bool) -> FolderOutput:
+        """The place for a new run. It refuses one that is taken."""
+        log = force and (path / MANIFEST).is_file() and cls(path).manifest["settings"].get("run.log")
+        copies = [glob.escape(_log_copy(path, log).name)] if log else []
+        advice = f"To continue it: {resume_command(path)}"
+        return FolderOutput(path, "run", [*CONTENTS, *copies], force, advice)
+
+    @classmethod
+    def create(
+        cls, output: FolderOutput, source: Source, plan: Plan, waves: list[range], keep_replay: bool
+    ) -> Self:
         points = [point.flat() for point in plan.points]
         shared = {
             key: value
@@ -85,12 +106,13 @@ class RunFolder:
         }
         if contexts := context_names(point.agent for point in plan.points):
             source, manifest["contexts"] = WithContexts(source, contexts), contexts
-        with staged(path.resolve()) as draft:
+        # A run that is still training is not replaced, even by force.
+        with holding(output.path) if output.replaces else nullcontext(), output.writing() as draft:
             write_json(draft / MANIFEST, manifest)
             if plan.settings.log:
                 shutil.copyfile(plan.settings.log, _log_copy(draft, plan.settings.log))
             source.store(draft / "environment", [point.env for point in plan.points])
-        return cls(path)
+        return cls(output.path)
 
     @functools.cached_property
     def source(self) -> Source:
@@ -142,7 +164,7 @@ class RunFolder:
             empty = pd.DataFrame({"run": [], "iteration": []}, dtype=int)
             return self._waiting() if table == "results" else empty
         try:
-            found = pd.read_csv(path, engine="pyarrow")  # which reads floats back exactly
+            found = pd.read_csv(path.absolute(), engine="pyarrow")  # which reads floats back exactly
             found.set_index(["run", "iteration"])
         except (ValueError, KeyError) as error:
             raise UserError(f"{path} is damaged ({error}).") from error
@@ -154,15 +176,11 @@ class RunFolder:
 
     @contextmanager
     def writing(self) -> Iterator[None]:
-        """Holds the folder's lock, which the system frees when a process dies."""
-        try:
-            lock = filelock.FileLock(self.path / ".lock").acquire(blocking=False)
-        except filelock.Timeout as error:
-            raise UserError(f"Another process is writing {self.path}.") from error
-        except OSError as error:
-            raise UserError(f"Cannot write {self.path}: {error.strerror}.") from error
-        with lock:
-            remove_drafts(self.path)
+        """Holds the folder's lock, and first clears what a killed writer left."""
+        with holding(self.path):
+            waves = self.path / "waves"
+            for folder in [self.path, *(place for place, _, _ in waves.walk(top_down=False))]:
+                remove_drafts(folder)
             yield
 
     def _waiting(self) -> pd.DataFrame:

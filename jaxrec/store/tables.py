@@ -5,7 +5,7 @@ from typing import Any
 
 import pandas as pd
 
-from jaxrec.runtime.cluster import is_leader
+from jaxrec.runtime.cluster import is_main_process
 from jaxrec.store.folder import RunFolder
 from jaxrec.training.settings import RunSettings
 
@@ -56,6 +56,6 @@ class Tables:
                 parts = [table for table in (self.logs[name], pd.DataFrame(rows)) if len(table)]
                 self.logs[name] = pd.concat(parts).sort_values(["run", "iteration"], ignore_index=True)
                 rows.clear()
-        for name, table in {**self.logs, "results": self.results}.items() if is_leader() else []:
+        for name, table in {**self.logs, "results": self.results}.items() if is_main_process() else []:
             self.folder.write(name, table)
         self.next_flush = started + (time.monotonic() - started) / WRITING_SHARE

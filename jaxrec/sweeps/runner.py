@@ -1,22 +1,20 @@
 """The host's loop: runs chunks, and between them logs, evaluates and saves."""
 
-import contextlib
 import dataclasses
-import signal
-import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import jax
 import numpy as np
 
 from jaxrec.core.errors import Stopped
-from jaxrec.core.files import remove
+from jaxrec.core.locks import require_still_held
 from jaxrec.evaluation.references import references_for
 from jaxrec.evaluation.sessions import CURVE, REPORTED
-from jaxrec.runtime.cluster import agree, is_leader
+from jaxrec.runtime.cluster import agree, is_main_process, on_main_process
 from jaxrec.runtime.devices import description, on_cpu
+from jaxrec.runtime.signals import deferred_signals
 from jaxrec.store import checkpoints
 from jaxrec.store.folder import RunFolder, Wave
 from jaxrec.store.formats import write_arrays, write_json
@@ -44,11 +42,11 @@ Callback = Callable[[Progress], None]
 
 
 def complete(folder: RunFolder, callbacks: Sequence[Callback] = ()) -> None:
-    """Trains whatever is left to train. The leader must hold the folder's lock."""
-    with _deferred_signals() as signals:
+    """Trains whatever is left to train. The main process must hold the folder's lock."""
+    with deferred_signals() as signals:
         tables, plan = Tables(folder), folder.plan
         waves = [wave for wave in folder.waves if not tables.closed(wave.runs, plan.settings.iterations)]
-        agree(0)  # every process has read the tables before the leader changes them
+        agree(0)  # every process has read the tables before the main one changes them
         if not waves:
             return
         tables.reopen(plan.settings.iterations)
@@ -144,8 +142,7 @@ class WaveRunner:
             broken = np.isnan(weights).reshape(len(weights), -1).any(1)
             failed_at = np.where(broken & (failed_at == HEALTHY), self.iteration, failed_at)
         self.failed_at = failed_at
-        if is_leader():
-            write_arrays(self.wave.snapshot(self.iteration), stored)
+        on_main_process(lambda: write_arrays(self.wave.snapshot(self.iteration), stored))
         return policies
 
     def _evaluate(self) -> Rows:
@@ -162,10 +159,10 @@ class WaveRunner:
         whole = not last or self.folder.manifest["keep_replay"]
         state = self.fleet.gather([state if whole else state._replace(replay=None) for state in self.states])
         place = self.wave.states if whole else self.wave.states_without_replay
-        checkpoints.save(place, self.iteration, state, keep=1 if last else 2)
+        on_main_process(lambda: checkpoints.save(place, self.iteration, state, keep=1 if last else 2))
 
     def _close(self, chunks: list[tuple[int, float]]) -> None:
-        if is_leader() and chunks:
+        if is_main_process() and chunks:
             iterations, seconds = np.sum(chunks[1:] or chunks, 0)  # the first chunk meets cold memory
             timing = {f"{name}_seconds": spent for name, spent in self.fleet.seconds.items()}
             timing["ms_per_iteration"] = 1e3 * seconds / iterations
@@ -174,8 +171,8 @@ class WaveRunner:
         found = self.fleet.evaluate(self.fleet.policies(self.states), self.settings.eval_sessions, REPORTED)
         self._report(found, "finished")
         self.tables.flush()
-        if is_leader() and not self.folder.manifest["keep_replay"] and self.wave.states.exists():
-            remove(self.wave.states.rename(self.wave.folder / ".draft-state"))
+        if is_main_process() and not self.folder.manifest["keep_replay"]:
+            checkpoints.prune(self.wave.states, keep=0)
 
     def _unless_failed(self, found: list[dict[str, float]]) -> list[dict[str, float]]:
         return [
@@ -190,27 +187,10 @@ class WaveRunner:
         self.tables.update(self.wave.runs, rows)
 
     def _tell(self, rate: float, metrics: Rows, curves: Rows) -> None:
+        # Every write checks this too. Here it stops a cluster together, and before a callback can write.
+        on_main_process(lambda: require_still_held(self.folder.path))
         runs = self.wave.runs
         done = (runs.start + len(runs) * self.iteration / self.settings.iterations) / len(self.folder.plan)
         steps = rate * len(runs) * self.settings.sessions
-        for callback in self.callbacks if is_leader() else []:
+        for callback in self.callbacks if is_main_process() else []:
             callback(Progress(runs, self.iteration, done, steps, metrics, curves))
-
-
-@contextlib.contextmanager
-def _deferred_signals() -> Iterator[list[int]]:
-    """Notes Ctrl-C and SIGTERM for the loop to act on. A second one stops at once."""
-    received: list[int] = []
-
-    def note(number: int, _: Any) -> None:
-        if received:
-            raise KeyboardInterrupt
-        received.append(number)
-
-    numbers = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
-    before = {number: signal.signal(number, note) for number in numbers}
-    try:
-        yield received
-    finally:
-        for number, handler in before.items():
-            signal.signal(number, handler)

@@ -11,8 +11,20 @@ from rich.console import Console
 lazy from tensorboardX import SummaryWriter
 
 from jaxrec.core.errors import UserError
+from jaxrec.core.files import sync
+from jaxrec.runtime import compile_cache
 from jaxrec.sweeps.runner import Callback, Progress
 from jaxrec.training.settings import RunSettings
+
+
+def users_own(callback: Callback) -> Callback:
+    """A user's callback, whose own programs stay out of jaxrec's cache."""
+
+    def call(progress: Progress) -> None:
+        with compile_cache.paused():
+            callback(progress)
+
+    return call
 
 
 @contextlib.contextmanager
@@ -80,3 +92,5 @@ def tensorboard_writer(folder: Path) -> Iterator[Callback]:
         yield write
     finally:
         close()
+    if folder.exists():
+        sync(folder)

@@ -85,7 +85,7 @@ def test_a_live_run_can_be_evaluated_but_not_written_twice(train, tmp_path):
 
 
 def test_a_full_disk_and_a_damaged_checkpoint_spare_the_one_before(train, trained, tmp_path, monkeypatch):
-    def full(path, *_, **__):
+    def full(_, path, *__, **___):
         path.with_suffix(".orbax-checkpoint-tmp").mkdir()
         raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
@@ -93,7 +93,7 @@ def test_a_full_disk_and_a_damaged_checkpoint_spare_the_one_before(train, traine
         train(
             {"run.checkpoint_every": 30},
             out=tmp_path / "run",
-            callback=at(80, lambda: monkeypatch.setattr(orbax, "save", full)),
+            callback=at(80, lambda: monkeypatch.setattr("orbax.checkpoint.Checkpointer.save", full)),
         )
     monkeypatch.undo()
     earlier, latest = sorted((tmp_path / "run/waves/0000/state").iterdir())
@@ -106,44 +106,58 @@ def test_a_full_disk_and_a_damaged_checkpoint_spare_the_one_before(train, traine
     largest.write_bytes(content)
     with pytest.raises(UserError, match="damaged"):
         jaxrec.resume(tmp_path / "run")
-    shutil.rmtree(latest)
+    latest.rename(latest.with_suffix(".damaged"))
     assert earlier.exists()
     assert_same(jaxrec.resume(tmp_path / "run"), trained)
 
 
 def test_kill_during_a_save(command, trained, tmp_path):
     process = subprocess.Popen([*command, "--out", tmp_path / "run", "--set=run.checkpoint_every=10"])
-    while process.poll() is None and not list(tmp_path.glob("run/waves/0000/state/*[3-9]0*tmp*")):
+    wave = tmp_path / "run/waves/0000"
+    while process.poll() is None and not list(wave.glob("state/.*draft*/*[3-9]0*tmp*")):
         time.sleep(0.002)
     process.kill()
     assert process.wait() == -signal.SIGKILL
     assert_same(jaxrec.resume(tmp_path / "run"), trained)
+    assert not list(tmp_path.rglob("*draft*"))
 
 
-def test_two_processes_train_and_another_device_count_resumes(command, trained, tmp_path):
+def in_a_cluster(words, devices):
+    """Runs the command in a process for each count of `devices`."""
     with socket.create_server(("127.0.0.1", 0)) as free:
         address = f"127.0.0.1:{free.getsockname()[1]}"
-    words = [
-        *command,
-        "--out",
-        tmp_path / "run",
-        "--seeds=5",
-        "--iterations=60",
-        "--json",
-        "--coordinator",
-        address,
-        "--processes=2",
-    ]
     processes = [
-        subprocess.Popen([*words, f"--process-id={n}"], stdout=subprocess.PIPE, text=True) for n in (0, 1)
+        subprocess.Popen(
+            [*words, f"--coordinator={address}", f"--processes={len(devices)}", f"--process-id={n}"],
+            env=os.environ | {"JAX_NUM_CPU_DEVICES": str(count)},
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            text=True,
+        )
+        for n, count in enumerate(devices)
     ]
     try:
-        printed = [process.communicate(timeout=300)[0] for process in processes]
+        printed = [process.communicate(timeout=300) for process in processes]
     finally:
         for process in processes:
             process.kill()
-    assert [process.returncode for process in processes] == [0, 0]
-    assert len(json.loads(printed[0])["reward"]) == 5 and printed[1] == ""
+    return [
+        subprocess.CompletedProcess(words, p.returncode, *text)
+        for p, text in zip(processes, printed, strict=True)
+    ]
+
+
+def test_processes_with_unequal_device_counts_are_refused(command, tmp_path):
+    for done in in_a_cluster([*command, "--out", tmp_path / "run"], devices=(2, 1)):
+        assert done.returncode == 2 and "these have 2, 1. On CPUs, set JAX_NUM_CPU_DEVICES=1" in done.stderr
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_two_processes_train_and_another_device_count_resumes(command, trained, tmp_path):
+    flags = "--seeds=5", "--iterations=60", "--json"
+    main, other = in_a_cluster([*command, "--out", tmp_path / "run", *flags], devices=(2, 2))
+    assert (main.returncode, other.returncode) == (0, 0), (main.stderr, other.stderr)
+    assert len(json.loads(main.stdout)["reward"]) == 5 and other.stdout == ""
 
     run = jaxrec.resume(tmp_path / "run", 120)
     assert run.folder.manifest["devices"].startswith("4 x")

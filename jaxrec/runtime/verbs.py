@@ -1,0 +1,19 @@
+"""What jaxrec changes in the process while one of its verbs runs. Importing jaxrec changes nothing."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from jaxrec.runtime import compile_cache
+from jaxrec.runtime.signals import cleanup_on_sigterm
+lazy from jaxrec.runtime import devices
+
+
+@contextmanager
+def verb() -> Iterator[None]:
+    """Use as `with verb():` or `@verb()`. It nests, and it does not start JAX.
+
+    All is undone on leaving but the number of CPU devices, which JAX fixes once it starts.
+    """
+    devices.prepare()
+    with cleanup_on_sigterm(), compile_cache.enabled():
+        yield
