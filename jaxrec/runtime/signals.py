@@ -1,9 +1,13 @@
 """Ctrl-C and SIGTERM. Python hands signals to the main thread only, so on any other these do nothing."""
 
+import inspect
+import os
 import signal
 import threading
+import traceback
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from types import FrameType
 from typing import Any
 
 
@@ -14,10 +18,14 @@ def cleanup_on_sigterm() -> Iterator[None]:
     A handler that the user has set is left alone.
     """
     received: list[int] = []
+    imports_outside = _imports_under_way(inspect.currentframe())
 
-    def unwind(number: int, _: Any) -> None:
+    def unwind(number: int, frame: FrameType | None) -> None:
         received.append(number)
-        raise SystemExit(128 + number)
+        if _imports_under_way(frame) <= imports_outside:
+            raise SystemExit(128 + number)
+        # An exception while a native library loads can abort the process, so ask again in a moment.
+        threading.Timer(0.05, os.kill, (os.getpid(), number)).start()
 
     unhandled = signal.getsignal(signal.SIGTERM) == signal.SIG_DFL
     try:
@@ -40,6 +48,12 @@ def deferred_signals() -> Iterator[list[int]]:
 
     with _handling([signal.SIGINT, signal.SIGTERM], note):
         yield received
+
+
+def _imports_under_way(frame: FrameType | None) -> int:
+    """Counts the import system's frames. The verb itself may be running inside an import of the user's."""
+    files = (caller.f_code.co_filename for caller, _ in traceback.walk_stack(frame))
+    return sum(file.startswith("<frozen importlib") for file in files)
 
 
 @contextmanager

@@ -119,15 +119,22 @@ def test_only_a_leading_tilde_is_a_home_folder(tmp_path, monkeypatch):
     assert user_path("~old log.csv") == tmp_path / "~old log.csv"
 
 
-def test_sigterm_removes_scratch_files_and_still_ends_the_process(tmp_path):
-    program = """
-import pathlib, signal, tempfile
+@pytest.mark.parametrize("moment", ["signal.raise_signal(signal.SIGTERM)", "import native"])
+def test_sigterm_removes_scratch_files_and_still_ends_the_process(tmp_path, tmp_path_factory, moment):
+    library = tmp_path_factory.mktemp("library")
+    (library / "native.py").write_text(  # it aborts on an exception while it loads, as DuckDB does
+        "import os, signal\ntry: signal.raise_signal(signal.SIGTERM)\nexcept BaseException: os.abort()"
+    )
+    program = f"""
+import pathlib, signal, tempfile, time
 from jaxrec.core.files import staged
 from jaxrec.runtime.verbs import verb
 with verb(), tempfile.TemporaryDirectory(dir="."), staged(pathlib.Path("logs/log.csv")) as draft:
     draft.write_text("half")
-    signal.raise_signal(signal.SIGTERM)
+    {moment}
+    while True:
+        time.sleep(0.01)
 """
-    root = {"PYTHONPATH": str(Path(__file__).parents[2])}
-    done = subprocess.run([sys.executable, "-c", program], cwd=tmp_path, env=os.environ | root)
+    root = {"PYTHONPATH": f"{Path(__file__).parents[2]}:{library}"}
+    done = subprocess.run([sys.executable, "-c", program], cwd=tmp_path, env=os.environ | root, timeout=120)
     assert done.returncode == -signal.SIGTERM and list(tmp_path.iterdir()) == []
