@@ -13,6 +13,8 @@ from pathlib import Path
 from typing import IO
 
 from jaxrec.core.errors import UserError
+from jaxrec.data.layouts import is_unread
+from jaxrec.data.streams import damaged
 
 TARS = (".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz")
 ARCHIVES = (".zip", ".bz2", ".xz", *TARS)
@@ -35,14 +37,13 @@ def unpacked(path: Path) -> Iterator[Path]:
                 target = (folder / name).resolve()
                 if not target.is_relative_to(folder):
                     raise UserError(f"{path.name} is unsafe: {name!r} would be written outside its folder.")
-                target.parent.mkdir(parents=True, exist_ok=True)
-                with content, target.open("wb") as file:
-                    shutil.copyfileobj(content, file)
+                with content:
+                    if not is_unread(name):
+                        target.parent.mkdir(parents=True, exist_ok=True)
+                        with target.open("wb") as file:
+                            shutil.copyfileobj(content, file)
         except DAMAGE as error:
-            cause = str(error).splitlines()[0].rstrip(":.")
-            raise UserError(
-                f"Cannot unpack {path.name}, which may be truncated or damaged: {cause}."
-            ) from error
+            raise damaged(path, error) from error
         yield folder
 
 

@@ -1,41 +1,23 @@
 """Which columns of a table hold the user, the item, the time and the labels."""
 
-import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-import pyarrow.compute as pc
 
 from jaxrec.core.errors import UserError, unknown
-from jaxrec.data.table import Table
+from jaxrec.data import names
+from jaxrec.data.names import ROLES, UNNAMED, listed, loose_words, plain
+from jaxrec.data.table import SAMPLE_ROWS, Table, field_names
 from jaxrec.data.values import Column
 
-ROLES = ("user", "item", "time", "label")
-CLICKS = "click isclick clicked isclicked clicks"
-RATINGS = "rating ratings overall stars score"
-# For each role, groups of names from the most to the least telling. Two from one group are ambiguous.
-USUAL = {
-    "user": [
-        "userid uid reviewerid customerid visitorid memberid clientid",
-        "user customer visitor username",
-    ],
-    "item": [
-        "parentasin",
-        "itemid iid movieid videoid productid bookid articleid trackid songid asin isbn sku",
-        "item movie video product book article track song",
-    ],
-    "time": [
-        "timestamp timems timestampms unixreviewtime unixtime ts datetime eventtime createdat",
-        "time",
-        "date",
-    ],
-    "label": [CLICKS, "label", RATINGS],
-    "title": ["title movietitle", "name itemname productname"],
-}
-BEHAVIOURS = "like liked follow comment forward share hate long_view cart add_to_cart purchase purchased buy"
-EVENTS = "click clicked impression shown skip skipped dislike"
-UNNAMED = "column{}"  # the columns of a file without a header, counted from 1
+type Positions = dict[str, tuple[int, ...]]  # for each role, the columns that have it
+
+RATING = r"^(\d|10)([.,]\d+)?$"
+MOMENT = r"^\d{7}|\d[-/.:,].*[-/.:,]\d|(?i:[a-z]{3}).*\d\d"  # a long number, or a date
+CLOCK = r"^\d\d?:\d\d"
+LARGEST_CLOCK = 24_00_00_000  # a time of day in digits, down to its milliseconds
+MOST_EVENTS = 20  # kinds, among a column's first cells
 
 
 @dataclass(frozen=True)
@@ -44,28 +26,10 @@ class Roles:
 
     user: int
     item: int
-    time: tuple[int, ...]  # none, one, or a date and a time of day
+    time: tuple[int, ...]  # none, one, or several from coarse to fine
     labels: tuple[int, ...]  # the click first
-    notes: tuple[str, ...] = ()
-
-
-def words(name: str) -> list[str]:
-    """The lower-case words of a column's name, without RecBole's type."""
-    return re.findall(r"[^\W_]+", re.sub(r":(token|float)(_seq)?$", "", name.strip()).casefold())
-
-
-def plain(name: str) -> str:
-    """One spelling for "User ID", "userId" and "user_id:token"."""
-    return "".join(words(name))
-
-
-def behaviour_name(name: str) -> str:
-    return "_".join(words(name)).removeprefix("is_")
-
-
-def names_for(role: str, given: Mapping[str, str]) -> set[str]:
-    """The plain names by which a header can call the column for `role`."""
-    return {plain(given[role])} if role in given else set(" ".join(USUAL[role]).split())
+    unused: tuple[int, ...]
+    guess: str  # how a file without a header was read, if any of that was guessed
 
 
 def check_roles(given: Mapping[str, str]) -> None:
@@ -73,134 +37,178 @@ def check_roles(given: Mapping[str, str]) -> None:
         raise unknown("column role", role, ROLES)
 
 
-def usual_column(table: Table, role: str) -> int | None:
-    """The column that has one of the usual names for `role`."""
-    for group in USUAL[role]:
-        found = [at for at, name in enumerate(table.header) if plain(name) in group.split()]
-        if len(found) > 1 and role in ROLES:
-            options = " or ".join(repr(table.header[at]) for at in found)
-            raise UserError(
-                f"{table.name}: the {role} could be {options}. Choose with --columns {role}=NAME."
-            )
-        if found:
-            return found[0]
-    return None
-
-
 def find_roles(table: Table, given: Mapping[str, str]) -> Roles:
-    """The columns that `given` names, and for the other roles those that have the usual names."""
-    found = {role: _named_columns(table, role, names) for role, names in given.items()}
-    headless = table.header[0] == UNNAMED.format(1)
-    guess = _guess_by_content(table, found) if headless else _guess_by_name(table, found)
-    found = guess | found
+    """The columns that `given` names, and for the other roles those that clearly have them."""
+    header = table.header
+    known = {role: _named_columns(table, role, name) for role, name in given.items()}
+    headless = header[0] == UNNAMED.format(1)
+    found = (_by_content(table, known) if headless else _by_name(table, known)) | known
     for role in ("user", "item"):
         if len(found[role]) != 1:
             raise UserError(
                 f"{table.name}: cannot tell which column holds the {role}. The columns are "
-                f"{_listed(table.header)}. Name it with --columns {role}=NAME."
+                f"{listed(_with_nested(table))}. Name it with --columns {role}=NAME."
             )
-    used = [at for positions in found.values() for at in positions]
+    used = [*positions for positions in found.values()]
     for at in used:
         if used.count(at) > 1:
-            raise UserError(f"{table.name}: column {table.header[at]!r} is used twice. Check --columns.")
-    unused = [at for at, name in enumerate(table.header) if at not in used and name]
+            raise UserError(f"{table.name}: column {header[at]!r} is used twice. Check --columns.")
+    unused = [at for at, name in enumerate(header) if at not in used and name]
     if "label" not in given:
-        flags = [at for at in unused if _is_flag(table, at)]
-        for at in [] if found["label"] else [*flags, *unused]:
-            if looks := "0 and 1" if at in flags else _label_like(table, at):
-                raise UserError(
-                    f"{table.name}: column {table.header[at]!r} holds {looks}, so it may be the label. "
-                    "Name the label with --columns label=NAME, or give label=none if all rows are clicks."
-                )
-        found["label"] += tuple(at for at in flags if behaviour_name(table.header[at]) in BEHAVIOURS.split())
-    notes = []
-    if headless and guess:
-        read = (f"{role}={'+'.join(table.header[at] for at in found[role]) or 'none'}" for role in ROLES)
-        notes.append(f"The log has no header, and was read as --columns {','.join(read)}.")
-    elif unused and not (found["time"] and found["label"]):
-        notes.append(f"Columns not used: {_listed([table.header[at] for at in unused])}. See --columns.")
-    return Roles(found["user"][0], found["item"][0], found["time"], found["label"], tuple(notes))
+        if not found["label"]:
+            _ask_for_label(table, unused)
+        flags = [at for at in unused if names.behaviour_name(header[at]) in names.BEHAVIOURS]
+        found["label"] += tuple(at for at in flags if _is_flag(_sampled(table, at)))
+    guess = ""
+    if headless and len(known) < len(ROLES):
+        flag = ",".join(f"{role}={'+'.join(header[at] for at in found[role]) or 'none'}" for role in ROLES)
+        guess = f"The log has no header, and was read as --columns {flag}."
+    unused = [at for at in unused if at not in found["label"]]
+    return Roles(found["user"][0], found["item"][0], found["time"], found["label"], tuple(unused), guess)
 
 
-def _named_columns(table: Table, role: str, names: str) -> tuple[int, ...]:
+def _named_columns(table: Table, role: str, given: str) -> tuple[int, ...]:
     """The positions for "a" or "a+b". The name "none" switches a role off."""
-    if names not in table.header and plain(names) in ("", "none"):
+    if given not in table.header and plain(given) in ("", "none"):
         return ()
     positions = []
-    for name in [names] if names in table.header else names.split("+"):
+    for name in [given] if given in table.header else given.split("+"):
         found = [at for at, known in enumerate(table.header) if known == name]
         found = found or [at for at, known in enumerate(table.header) if plain(known) == plain(name)]
         if not found:
-            raise UserError(f"{table.name}: {unknown(f'{role} column', name, table.header)}")
+            raise UserError(f"{table.name}: {unknown(f'{role} column', name, _with_nested(table))}")
         if len(found) > 1:
             raise UserError(f"{table.name} has {len(found)} columns called {name!r}. Rename all but one.")
         positions += found
     return tuple(positions)
 
 
-def _guess_by_name(table: Table, known: Mapping[str, tuple[int, ...]]) -> dict[str, tuple[int, ...]]:
-    guess: dict[str, tuple[int, ...]] = {}
+def _with_nested(table: Table) -> list[str]:
+    """The header, with each column of records replaced by the names of its fields."""
+    first = [cells[0].as_py() for cells in table.sample.columns]
+    return [*(field_names(name, cell) or [name]) for name, cell in zip(table.header, first, strict=True)]
+
+
+def _by_name(table: Table, known: Positions) -> Positions:
+    found: Positions = {}
     for role in ROLES:
         if role not in known:
-            at = usual_column(table, role)
-            guess[role] = () if at is None else (at,)
-    dates = [at for at, name in enumerate(table.header) if plain(name) == "date"]
-    if guess.get("time") and dates and _share(table, guess["time"][0], r"^\d\d?:\d\d") > 0.5:
-        guess["time"] = (dates[0], *guess["time"])
-    return guess
+            found[role] = tuple(names.usual_columns(table.header, role))
+            options = [table.header[at] for at in found[role]]
+            if len(set(options)) < len(options):
+                raise UserError(
+                    f"{table.name} has several columns called {options[0]!r}. Rename all but one."
+                )
+            if len(options) > 1:
+                raise UserError(
+                    f"{table.name}: the {role} could be {' or '.join(map(repr, options))}. "
+                    f"Choose with --columns {role}=NAME."
+                )
+    if found.get("time"):
+        found["time"] = _with_other_half(table, found["time"][0])
+    return found
 
 
-def _guess_by_content(table: Table, known: Mapping[str, tuple[int, ...]]) -> dict[str, tuple[int, ...]]:
+def _with_other_half(table: Table, time: int) -> tuple[int, ...]:
+    """The time column, and its date or its time of day if it holds only the other.
+
+    A `date` is joined to a time like 13:45. Any other pair may be unrelated, so it asks about that.
+    """
+    header, cells = table.header, _sampled(table, time)
+    others = [at for at in range(len(header)) if at != time]
+    days = [at for at in others if loose_words(header[at]) & names.DAYS]
+    dates = [at for at in days if plain(header[at]) == "date"]
+    if dates and cells.share(CLOCK) > 0.5:
+        return dates[0], time
+    values, _ = cells.try_numbers()
+    if plain(header[time]) == "date":
+        pairs = [(time, at) for at in others if plain(header[at]) in names.TIMES_OF_DAY]
+    elif cells.share(CLOCK) > 0.5 or (np.isfinite(values).any() and np.nanmax(values) < LARGEST_CLOCK):
+        pairs = [(at, time) for at in dates or days]
+    else:
+        pairs = []
+    for day, clock in pairs:
+        raise UserError(
+            f"{table.name}: columns {header[day]!r} and {header[clock]!r} may be a date and a time of day. "
+            f"Give --columns time={header[day]}+{header[clock]} to order by both, or time={header[time]}."
+        )
+    return (time,)
+
+
+def _by_content(table: Table, known: Positions) -> Positions:
     """MovieLens and Amazon publish a user, an item, a rating and a time without a header."""
-    if set(known) == set(ROLES):
+    if len(known) == len(ROLES):
         return {}
+
+    def holds(at: int, pattern: str) -> bool:
+        return _sampled(table, at).share(pattern) > 0.9
+
     user, item = (0,), (1,)
-    if _share(table, 1, r"^A[0-9A-Z]{9,}$") > 0.9 and _share(table, 0, r"^[0-9B][0-9A-Z]{9}$") > 0.9:
+    if holds(1, r"^A[0-9A-Z]{9,}$") and holds(0, r"^[0-9B][0-9A-Z]{9}$"):
         user, item = item, user  # Amazon's 2018 edition has the product first
-    guess = {"user": user, "item": item, "time": (), "label": ()} | dict(known)
-    for at in range(len(table.header)):
-        role = "label" if _share(table, at, r"^(\d|10)([.,]\d+)?$") > 0.9 else "time"
-        if role in known or any(at in positions for positions in guess.values()):
+    found = {"user": user, "item": item, "time": (), "label": ()} | known
+    for at, name in enumerate(table.header):
+        role = "label" if holds(at, RATING) else "time"
+        if role in known or any(at in positions for positions in found.values()):
             continue
-        if guess[role]:
+        # After a rating, any number is the time. Anywhere else a small one may as well be a count.
+        clear = role == "label" or found["label"] or holds(at, MOMENT)
+        if found[role] or not clear:
+            cell = _sampled(table, at).text()[0].as_py()[:40]
             raise UserError(
-                f"{table.name} has no header, and its {len(table.header)} columns are in no known layout. "
-                "Name them like --columns user=column1,item=column2,label=column3,time=column4."
+                f"{table.name} has no header, and its {len(table.header)} columns are in no known layout: "
+                f"it is not clear what {name} ({cell!r}) holds. A log has one row for each interaction. Name "
+                "its columns like --columns user=column1,item=column2,label=none,time=none, with a column "
+                "in place of none if there is a label or a time."
             )
-        guess[role] = (at,)
-    return guess
+        found[role] = (at,)
+    return found
+
+
+def _ask_for_label(table: Table, unused: Sequence[int]) -> None:
+    """Refuses to take every row for a click while an unused column may say otherwise."""
+    suspects = [at for at in unused if _kind_of_label(_sampled(table, at))]
+    # A sorted log can start with one value only, so these columns are looked at whole.
+    for at, cells in zip(suspects, table.read(suspects).columns if suspects else [], strict=True):
+        column = Column(table.name, table.header[at], cells)
+        if len(column.text().unique()) > 1 and (kind := _kind_of_label(column)):
+            clicks = ", and set data.click_values to the events that are clicks" if kind == "events" else ""
+            raise UserError(
+                f"{table.name}: column {column.name!r} holds {kind}, so it may be the label: "
+                f"{column.commonest()}. Name it with --columns label={column.name}{clicks}. "
+                "Or give label=none if all rows are clicks."
+            )
+
+
+def _kind_of_label(column: Column) -> str:
+    """What a column seems to hold, if that could be a label."""
+    if column.cells.type.num_fields:  # lists and records
+        return ""
+    if _is_flag(column):
+        return "0 and 1"
+    named = loose_words(column.name)
+    telling = bool(named & names.LABEL_WORDS) and not named & names.NOT_LABEL_WORDS
+    values, wrong = column.try_numbers()
+    if wrong.any():
+        kinds = column.text()[:SAMPLE_ROWS].unique().to_pylist()
+        telling = telling or any(loose_words(kind) & names.EVENTS for kind in kinds)
+        return "events" if telling and len(kinds) <= MOST_EVENTS else ""
+    values = values[~np.isnan(values)]
+    if not len(values):
+        return ""
+    if named & names.CLICKS or (values.min() == 0 and (values == 0).mean() > 0.2):
+        return "counts"
+    stars = np.isin(values, np.arange(-20, 21) / 2).all() and len(np.unique(values)) > 2
+    return "ratings" if stars or telling else ""
+
+
+def _is_flag(column: Column) -> bool:
+    if column.cells.type.num_fields:
+        return False
+    values, wrong = column.try_numbers()
+    known = values[~np.isnan(values)]
+    return bool(len(known) and not wrong.any() and np.isin(known, (-1, 0, 1)).all())
 
 
 def _sampled(table: Table, at: int) -> Column:
     return Column(table.name, table.header[at], table.sample.column(at))
-
-
-def _share(table: Table, at: int, pattern: str) -> float:
-    """The share of a column's first cells that match."""
-    return pc.mean(pc.match_substring_regex(_sampled(table, at).text(), pattern)).as_py() or 0.0
-
-
-def _is_flag(table: Table, at: int) -> bool:
-    if table.sample.column(at).type.num_fields:  # lists and records
-        return False
-    values, wrong = _sampled(table, at).try_numbers()
-    known = values[~np.isnan(values)]
-    return bool(len(known) and not wrong.any() and np.isin(known, (0, 1)).all())
-
-
-def _label_like(table: Table, at: int) -> str:
-    """What a column seems to hold, if taking its every row for a click could be badly wrong."""
-    if table.sample.column(at).type.num_fields:
-        return ""
-    column = _sampled(table, at)
-    values, wrong = column.try_numbers()
-    if wrong.any():
-        events = set(pc.utf8_lower(column.text()).to_pylist()) - {""}
-        return "events" if len(events) > 1 and events & set(EVENTS.split()) else ""
-    stars = set(values[~np.isnan(values)])
-    named = len(stars) > 1 and set(words(table.header[at])) & set(RATINGS.split())
-    return "ratings" if named or (len(stars) > 3 and stars <= set(np.arange(1, 11) / 2)) else ""
-
-
-def _listed(names: list[str]) -> str:
-    return ", ".join(repr(name[:40]) for name in names[:20]) + (", ..." if len(names) > 20 else "")

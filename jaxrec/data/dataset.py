@@ -33,4 +33,4 @@ class Dataset:
 
     interactions: int  # rows of the log that passed the filter
     dropped: dict[str, int]  # reason -> rows; these and `interactions` add up to the rows read
-    notes: tuple[str, ...]  # what was assumed, such as sampled negatives or file order for time
+    notes: tuple[str, ...]  # how each column was understood, and what was assumed

@@ -1,6 +1,7 @@
 """Putting a log in order, and dropping its duplicates and its rare users and items."""
 
 from bisect import bisect_left
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -9,23 +10,24 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from jaxrec.core.errors import UserError
-from jaxrec.data.log import Log
+from jaxrec.data.interactions import Interactions
 from jaxrec.data.settings import DataSettings
 
 KEPT, RARE_USER, RARE_ITEM = np.arange(3, dtype=np.int8)
 HASH_FACTOR = 6364136223846793005  # any large odd number
 
 
-def in_time_order(log: Log) -> Log:
+def in_time_order(log: Interactions) -> Interactions:
     """Sorts by user, then by time. Ties keep the order of the file."""
     log = log.take(_grouping_order(log.user))
-    # Complex numbers sort by real, then imaginary part. On grouped rows this is far faster than lexsort.
+    # As the real and imaginary parts of one number, user and time are sorted in a single pass. With the
+    # rows already grouped by user, that is far faster than `np.lexsort`.
     return log.take(np.argsort(log.user + 1j * log.time, kind="stable"))
 
 
-def without_duplicates(log: Log) -> Log:
+def without_duplicates(log: Interactions) -> Interactions:
     """Drops each row that has the user, item, time and labels of an earlier one."""
-    # Sorting plain numbers is fast, so only rows that share a hash are really compared.
+    # Comparing whole rows is slow, so each is hashed to a number, and only rows that share one are compared.
     hashes = log.user.astype(np.int64)
     for column in (log.item, log.time.view(np.int64)):
         hashes *= HASH_FACTOR
@@ -39,13 +41,18 @@ def without_duplicates(log: Log) -> Log:
     return log.drop(repeated, "exact duplicate")
 
 
-def without_rare(log: Log, settings: DataSettings) -> Log:
+def without_rare(log: Interactions, settings: DataSettings) -> Interactions:
     """Keeps the largest part of a log in which every user and item has `min_interactions` rows."""
     least = settings.min_interactions
     fate = _fates(log, least)
     if _longest_history(log, fate) < 2 * settings.slate_size:
-        guessed = [note for note in log.notes if "--columns" in note]  # which may be the real cause
-        raise UserError(" ".join([_too_little(log, fate, settings), *guessed]))
+        raise UserError(_too_little(log, fate, settings))
+    if log.labels[:, 0].any() and not log.labels[fate == KEPT, 0].any():
+        best = _highest(least, lambda value: log.labels[_fates(log, value) == KEPT, 0].any())
+        raise UserError(
+            f"No click is left after filtering with data.min_interactions={least}: all "
+            f"{log.labels[:, 0].sum():,} are of rare users or items. data.min_interactions={best} keeps some."
+        )
     log = log.drop(fate == RARE_USER, f"user with fewer than {least} rows")
     log = log.drop(fate[fate != RARE_USER] == RARE_ITEM, f"item with fewer than {least} rows")
     user, user_ids = _renumbered(log.user, log.user_ids)
@@ -54,13 +61,13 @@ def without_rare(log: Log, settings: DataSettings) -> Log:
 
 
 def _grouping_order(codes: np.ndarray) -> np.ndarray:
-    """A stable argsort of int32 codes. Sorting them with their positions packed in is faster."""
+    """A stable argsort of int32 codes, done faster by sorting 64-bit numbers made of code and position."""
     packed = codes.astype(np.int64) << 32 | np.arange(len(codes))
     packed.sort()
     return packed.astype(np.int32)
 
 
-def _fates(log: Log, least: int) -> np.ndarray:
+def _fates(log: Interactions, least: int) -> np.ndarray:
     """[L] whether each row is kept or why not. Dropping a user can make an item rare, so it repeats."""
     fate = np.full(len(log), KEPT, np.int8)
     rows, user, item = np.arange(len(log), dtype=np.int32), log.user, log.item
@@ -83,20 +90,27 @@ def _renumbered(codes: np.ndarray, ids: pa.Array) -> tuple[np.ndarray, pa.Array]
     return number[codes], ids.take(used)
 
 
-def _longest_history(log: Log, fate: np.ndarray) -> int:
+def _longest_history(log: Interactions, fate: np.ndarray) -> int:
     return int(np.bincount(log.user[fate == KEPT]).max(initial=0))
 
 
-def _too_little(log: Log, fate: np.ndarray, settings: DataSettings) -> str:
+def _highest(limit: int, works: Callable[[int], bool | np.bool]) -> int:
+    """The highest minimum below `limit` that works, given that 1 does and that a lower one keeps more."""
+    return bisect_left(range(1, limit), True, key=lambda least: not works(least))
+
+
+def _too_little(log: Interactions, fate: np.ndarray, settings: DataSettings) -> str:
     """Why the filter left too little to fit on, and the settings that would leave enough."""
     needed = 2 * settings.slate_size  # a slate to fit on and one to hold out
     problem = f"No user has the {needed} rows for two slates" if (fate == KEPT).any() else "Nothing is left"
     problem += f" after filtering {len(log):,} rows with data.min_interactions={settings.min_interactions}."
     longest = _longest_history(log, _fates(log, 1))
     if longest < needed:
-        advice = f"Try data.min_interactions=1 and data.slate_size={longest // 2}." if longest > 1 else ""
-        return f"{problem} No value would work alone: the most active user has {longest}. {advice}".strip()
-    values = range(1, min(settings.min_interactions, longest + 1))
-    best = bisect_left(values, True, key=lambda least: _longest_history(log, _fates(log, least)) < needed)
+        advice = f"Try data.min_interactions=1 and data.slate_size={longest // 2}."
+        if longest == 1:
+            advice = "A log needs one row for each interaction, and so several for a user."
+        return f"{problem} No value would work alone: the most active user has {longest}. {advice}"
+    limit = min(settings.min_interactions, longest + 1)
+    best = _highest(limit, lambda least: _longest_history(log, _fates(log, least)) >= needed)
     left = (_fates(log, best) == KEPT).sum()
     return f"{problem} data.min_interactions={best} is the highest that works, and keeps {left:,} rows."

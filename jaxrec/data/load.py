@@ -4,28 +4,39 @@ import os
 from collections.abc import Mapping
 from contextlib import ExitStack
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from jaxrec.core.errors import UserError, unknown
 from jaxrec.data.archives import unpacked
-from jaxrec.data.columns import check_roles, names_for
+from jaxrec.data.columns import check_roles, find_roles
 from jaxrec.data.dataset import Dataset
 from jaxrec.data.demo import demo_tables
 from jaxrec.data.features import id_names, read_metadata
 from jaxrec.data.filtering import in_time_order, without_duplicates, without_rare
-from jaxrec.data.layouts import find_files, find_table
-from jaxrec.data.log import read_log
+from jaxrec.data.interactions import Interactions, read_interactions
+from jaxrec.data.layouts import find_files, find_table, folder_values
 from jaxrec.data.named import NAMED_SETS, download
+from jaxrec.data.names import names_for
 from jaxrec.data.negatives import with_negatives
-from jaxrec.data.reading import file_table
+from jaxrec.data.reading import open_table
 from jaxrec.data.settings import DataSettings
 from jaxrec.data.slates import cut
-from jaxrec.data.table import Table, frame_table
+from jaxrec.data.table import Table, frame_table, joined, with_constants, with_fields
 
 type Source = str | Path | pd.DataFrame
 NAMES = ("demo", *NAMED_SETS)
+
+
+class Found(NamedTuple):
+    """What a source holds."""
+
+    name: str
+    parts: list[tuple[Source, dict[str, str]]]  # of the log, each with the columns that its folders name
+    users: Source | None = None
+    items: Source | None = None
 
 
 def load_dataset(
@@ -45,30 +56,31 @@ def load_dataset(
     """
     columns = {role: str(column) for role, column in (columns or {}).items()}
     check_roles(columns)
+    settings.check()
     with ExitStack() as cleanup:
-        name, parts, own_users, own_items = _locate(source, settings, cleanup)
+        found = _locate(source, settings, cleanup)
 
         def table(source: Source, what: str, *keys: set[str]) -> Table:
             if isinstance(source, pd.DataFrame):
                 return frame_table(source, f"The {what} DataFrame")
-            path = Path(source).expanduser()
-            return file_table(
-                find_table(cleanup.enter_context(unpacked(path)), path.name), settings.encoding, keys
-            )
+            path = _path(source)
+            file = find_table(cleanup.enter_context(unpacked(path)), path.name)
+            return cleanup.enter_context(open_table(file, settings.encoding, keys))
 
         def feature_table(role: str, given: Source | None, own: Source | None) -> Table | None:
             source = own if given is None else given
             return None if source is None else table(source, role, id_names(role, columns))
 
         # The feature tables are opened first, so that a wrong path shows before minutes of reading.
-        user_table = feature_table("user", users, own_users)
-        item_table = feature_table("item", items, own_items)
-        tables = [
-            table(part, "log", names_for("user", columns), names_for("item", columns)) for part in parts
-        ]
-        log = without_duplicates(read_log(tables, columns, settings))
-        log = without_rare(log, settings)
-        log = in_time_order(log)
+        user_table = feature_table("user", users, found.users)
+        item_table = feature_table("item", items, found.items)
+        keys = names_for("user", columns), names_for("item", columns)
+        parts = [with_constants(table(part, "log", *keys), values) for part, values in found.parts]
+        log = _filtered(joined(parts), columns, settings)
+        if len(parts) > 1:
+            log = log.noting(
+                f"{len(parts):,} files were read as one log, from {parts[0].name} to {parts[-1].name}."
+            )
         about_users = read_metadata(user_table, "user", log.user_ids, columns)
         about_items = read_metadata(item_table, "item", log.item_ids, columns)
 
@@ -76,12 +88,17 @@ def load_dataset(
     if log.labels[:, 0].all():
         log = with_negatives(log, settings.negatives, settings.seed)
     slates = cut(log, settings.slate_size)
+    if not len(slates.clicked):
+        raise UserError(
+            "No click is left in a slate: all are in the last rows of a user, which fill none. "
+            "data.slate_size=1 uses every row."
+        )
     if left_over := len(log) - slates.slate.size:
         log = log.noting(
             f"{left_over:,} rows at the ends of users' histories fill no slate, and are not used."
         )
     return Dataset(
-        name=name,
+        name=found.name,
         user_ids=np.array(log.user_ids.to_pylist(), dtype=str),
         item_ids=np.array(log.item_ids.to_pylist(), dtype=str),
         titles=about_items.titles,
@@ -95,25 +112,44 @@ def load_dataset(
     )
 
 
-def _locate(
-    source: Source, settings: DataSettings, cleanup: ExitStack
-) -> tuple[str, list[Source], Source | None, Source | None]:
-    """The data's name, the parts of its log, and the user and item tables that come with it."""
+def _filtered(table: Table, columns: Mapping[str, str], settings: DataSettings) -> Interactions:
+    """The rows of a log that are kept, by user and time."""
+    table = with_fields(table, [*names.split("+") for names in columns.values()])
+    roles = find_roles(table, columns)
+    try:
+        log = without_duplicates(read_interactions(table, roles, settings))
+        log = without_rare(log, settings)
+    except UserError as error:
+        if not roles.guess:
+            raise
+        raise UserError(f"{error} {roles.guess} If that is wrong, name the right columns.") from error
+    return in_time_order(log)
+
+
+def _path(source: str | os.PathLike) -> Path:
+    """A leading ~ is the home folder, unless there is really a file of that name or it follows "./"."""
+    literal = Path(source)
+    return literal if literal.exists() else Path(os.path.expanduser(source))  # noqa: PTH111  (Path drops "./")
+
+
+def _locate(source: Source, settings: DataSettings, cleanup: ExitStack) -> Found:
     if isinstance(source, pd.DataFrame):
-        return "dataframe", [source], None, None
+        return Found("dataframe", [(source, {})])
     if not isinstance(source, str | os.PathLike):
         raise UserError(
             f"The data must be a name, a path or a pandas DataFrame, not {type(source).__name__}."
         )
-    path = Path(source).expanduser()
+    path = _path(source)
     # The text "ml-1m" always means the data set, and "./ml-1m" a folder.
     known = str(source) if str(source) in NAMES and (isinstance(source, str) or not path.exists()) else None
     if known == "demo":
         log, users, items = demo_tables(settings.seed)
-        return known, [log], users, items
+        return Found(known, [(log, {})], users, items)
     if known:
         path = download(known, settings)
     elif not path.exists() and path.stem == str(source):
         raise UserError(f"There is no file or folder {path}. {unknown('data set', path.name, NAMES)}")
-    files = find_files(cleanup.enter_context(unpacked(path)), path.name or str(path))
-    return known or path.resolve().name.split(".")[0], [*files.log], files.users, files.items
+    root = cleanup.enter_context(unpacked(path))
+    files = find_files(root, path.name or str(path))
+    name = known or path.resolve().name.split(".")[0]
+    return Found(name, [(file, folder_values(file, root)) for file in files.log], files.users, files.items)

@@ -5,10 +5,10 @@ from dataclasses import replace
 import numpy as np
 
 from jaxrec.core.errors import UserError
-from jaxrec.data.log import Log
+from jaxrec.data.interactions import Interactions
 
 
-def with_negatives(log: Log, count: int, seed: int) -> Log:
+def with_negatives(log: Interactions, count: int, seed: int) -> Interactions:
     """Puts `count` unclicked rows around each row, with items drawn evenly from those its user never has."""
     rng = np.random.default_rng(seed)
     items = len(log.item_ids)
@@ -22,10 +22,11 @@ def with_negatives(log: Log, count: int, seed: int) -> Log:
 
     copies = np.where(free[log.user] > 0, 1 + count, 1)  # [L]
     negative = np.ones(copies.sum(), bool)
-    negative[np.cumsum(copies) - copies + rng.integers(copies)] = False  # so that position gives nothing away
+    negative[np.cumsum(copies) - copies + rng.integers(copies)] = False  # the click gets a random place
     log = log.take(np.repeat(np.arange(len(log)), copies))
 
-    # Draw the number of a free cell in the user's row of the grid, then skip the owned cells before it.
+    # Number the free cells of the whole grid in order, and draw one of those in the user's row. Its position
+    # in the grid is that number plus the count of owned cells before it.
     user = log.user[negative]
     draw = (np.cumsum(free) - free)[user] + rng.integers(free[user])
     cell = draw + np.searchsorted(owned - np.arange(len(owned)), draw, side="right")

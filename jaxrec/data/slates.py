@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jaxrec.data.log import Log
+from jaxrec.data.interactions import Interactions
 
 HELD_OUT_ONE_IN = 5
 
@@ -21,7 +21,7 @@ class Slates(NamedTuple):
     history_end: np.ndarray
 
 
-def cut(log: Log, size: int) -> Slates:
+def cut(log: Interactions, size: int) -> Slates:
     """Cuts a log in user and time order into slates of `size`. A user's short last slate is left out."""
     rows = np.bincount(log.user)  # [U]
     slates = rows // size  # [U]

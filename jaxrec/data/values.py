@@ -1,4 +1,4 @@
-"""What the cells of a column mean as text, ids, numbers or times."""
+"""What the cells of a column mean as text, ids or numbers."""
 
 import contextlib
 from dataclasses import dataclass
@@ -13,8 +13,9 @@ from jaxrec.core.errors import UserError
 
 MISSING = ["", "na", "n/a", "#n/a", "nan", "nat", "null", "none", "\\n"]  # never applied to ids
 WORDS = {"true": "1", "yes": "1", "y": "1", "false": "0", "no": "0", "n": "0"}
+LETTERS = {"t": "1", "f": "0", "": ""}  # only in a column with nothing else, since F is also a gender
 ROUNDED = r"^\d[.,]\d{1,5}E\+(09|[1-9]\d)$"  # a long number as a spreadsheet shows and saves it
-LOCAL_DATE = r"^(?P<first>\d\d?)(?P<mark>[./-]) ?(?P<second>\d\d?)[./-] ?(?P<year>\d{4}|\d\d)\b,?"
+UNIT = r"(?:us|r|c|a)?\$|[€£¥₹₩₽₺₪₫฿%]|\b(?:usd|eur|gbp|chf|jpy|cny|inr|cad|aud|kr|zł|kč)\b"
 
 
 @dataclass(frozen=True)
@@ -49,10 +50,7 @@ class Column:
                 return pa.chunked_array(
                     [pa.array(values, pa.int64(), from_pandas=True).cast("str")]
                 ).fill_null("")
-        text = self.text()
-        if pc.any(rounded := pc.match_substring_regex(text, ROUNDED)).as_py():
-            self.refuse(rounded, "is an id that a spreadsheet has rounded. Export the column as text.")
-        return text
+        return self.text()
 
     def numbers(self, advice: str = "Write numbers like 1234.5.") -> np.ndarray:
         """[rows] float64; NaN where missing."""
@@ -66,66 +64,28 @@ class Column:
         with contextlib.suppress(pa.ArrowInvalid, pa.ArrowNotImplementedError):
             values = self.cells.cast(pa.float64(), safe=False).to_numpy()
             return values, np.isinf(values)
-        codes, spellings = self._spellings()
-        plain = spellings.str.lower().replace(WORDS)
-        grouped = plain.str.fullmatch(r"\d{1,3}([., '’]\d{3}){2,}")  # 1,600,000,000
-        plain = plain.mask(grouped, plain.str.replace(r"\D", "", regex=True))
-        # 1,234 may be a thousand or about one, unless another cell shows that the comma is a decimal point.
-        if (plain.str.fullmatch(r"-?\d+,\d+(e.*)?") & ~plain.str.fullmatch(r"-?[1-9]\d?\d?,\d{3}")).any():
-            plain = plain.str.replace(",", ".")
+        codes, spellings = self.spellings()
+        plain = spellings.str.lower()
+        plain = _without_notation(plain.replace(LETTERS if plain.isin(LETTERS).all() else WORDS))
         values = pd.to_numeric(plain, errors="coerce").to_numpy(np.float64, na_value=np.nan)
         return values[codes], (~np.isfinite(values) & (spellings != "").to_numpy(bool))[codes]
 
-    def times(self, date_order: str) -> np.ndarray:
-        """[rows] float64 that rise with time; NaN where missing. Only their order matters."""
-        if pa.types.is_timestamp(self.cells.type) or pa.types.is_date(self.cells.type):
-            ticks = self.cells.cast(pa.timestamp("us"), safe=False).cast(pa.int64())
-            return ticks.cast(pa.float64(), safe=False).to_numpy()
-        head = Column(self.table, self.name, self.cells[:1000])
-        rounded = pc.match_substring_regex(head.text(), ROUNDED).to_numpy()
-        if rounded.mean() > 0.5:
-            self.refuse(rounded, "is a time that a spreadsheet has rounded. Export it with all its digits.")
-        if head.try_numbers()[1].sum() > np.isfinite(head.try_numbers()[0]).sum():
-            return self._dates(date_order)
-        return _in_one_unit(self.numbers())
-
-    def _spellings(self) -> tuple[np.ndarray, pd.Series]:
+    def spellings(self) -> tuple[np.ndarray, pd.Series]:
         """[rows] codes into the distinct texts, in which every spelling of "missing" is empty."""
         codes, distinct = encode(self.text())
         spellings = pc.utf8_normalize(distinct, "NFKC").to_pandas().astype("string")
         return codes, spellings.mask(spellings.str.lower().isin(MISSING), "")
 
-    def _dates(self, date_order: str) -> np.ndarray:
-        with contextlib.suppress(pa.ArrowInvalid, pa.ArrowNotImplementedError):  # plain ISO is 20x faster so
-            return Column(self.table, self.name, self.cells.cast(pa.timestamp("us"))).times(date_order)
-        codes, spellings = self._spellings()
-        parts = spellings.str.extract(LOCAL_DATE).dropna()
-        if len(parts):
-            if date_order == "auto":
-                date_order = _date_order(parts)
-            if date_order == "auto":
-                self.refuse(
-                    np.isin(codes, parts.index),
-                    "may have the day or the month first. Set data.date_order to day-first or month-first.",
-                )
-            day, month = parts["first"], parts["second"]
-            if date_order == "month-first":
-                day, month = month, day
-            year = parts.year.str.replace(r"^([7-9]\d)$", r"19\1", regex=True).str.replace(
-                r"^(\d\d)$", r"20\1", regex=True
-            )
-            clock = spellings[parts.index].str.replace(LOCAL_DATE, "", regex=True)
-            spellings[parts.index] = year + "-" + month.str.zfill(2) + "-" + day.str.zfill(2) + clock
-        moments = pd.to_datetime(spellings, format="ISO8601", utc=True, errors="coerce").dt.as_unit("us")
-        # The lenient parser is slow and fills in what a cell lacks, so it only gets dates with words in them.
-        wordy = moments.isna() & spellings.str.contains(r"(?i)[a-z]{3}.*\d\d|\d{4}.*(?:[a-z]{3}|[ap]m)")
-        moments[wordy] = pd.to_datetime(
-            spellings[wordy], format="mixed", utc=True, errors="coerce"
-        ).dt.as_unit("us")
-        wrong = (moments.isna() & (spellings != "")).to_numpy(bool)
-        if wrong.any():
-            self.refuse(wrong[codes], "is not a date. Write times like 2024-01-31 13:45:00, or as numbers.")
-        return (moments - pd.Timestamp(0, tz="UTC")).dt.total_seconds().to_numpy()[codes]
+    def share(self, pattern: str) -> float:
+        """The share of the cells that match, among those that are not empty."""
+        text = self.text()
+        return pc.mean(pc.match_substring_regex(text.filter(pc.not_equal(text, "")), pattern)).as_py() or 0.0
+
+    def commonest(self) -> str:
+        """The commonest values with their counts, for a message."""
+        counts = self.text().to_pandas().value_counts()
+        shown = [f"{value[:40]!r} ({count:,})" for value, count in counts.head(10).items()]
+        return ", ".join(shown) + (", ..." if len(counts) > len(shown) else "")
 
 
 def encode(text: pa.ChunkedArray) -> tuple[np.ndarray, pa.Array]:
@@ -136,18 +96,21 @@ def encode(text: pa.ChunkedArray) -> tuple[np.ndarray, pa.Array]:
     return np.concatenate([chunk.indices.to_numpy() for chunk in chunks]), chunks[-1].dictionary
 
 
-def _date_order(parts: pd.DataFrame) -> str:
-    """What the dates themselves show, or "auto" if they leave it open."""
-    if (parts["first"].astype(int) > 12).any():
-        return "day-first"
-    if (parts["second"].astype(int) > 12).any():
-        return "month-first"
-    return "day-first" if (parts["mark"] == ".").all() else "auto"
-
-
-def _in_one_unit(times: np.ndarray) -> np.ndarray:
-    """Puts a column that mixes Unix seconds and milliseconds (of 1979 to 2096) into milliseconds."""
-    seconds, milliseconds = (times > 3e8) & (times < 4e9), (times > 3e11) & (times < 4e12)
-    if seconds.any() and milliseconds.any() and (seconds | milliseconds | np.isnan(times)).all():
-        return np.where(seconds, times * 1000, times)
-    return times
+def _without_notation(spellings: pd.Series) -> pd.Series:
+    """Numbers as Python spells them, from "$1,234.50", "1.234,50 €", "1 600 000" and the like."""
+    units = spellings.str.extract(f"({UNIT})")[0]
+    if units.nunique() == 1:  # amounts in several currencies cannot be compared
+        spellings = spellings.str.replace(rf"\s*(?:{UNIT})\s*", "", regex=True)
+    whole = spellings.str.fullmatch(r"-?\d{1,3}([., '’]\d{3}){2,}")
+    # Prices do not have three decimals, so $1,234 is a whole number.
+    whole |= units.notna() & (units != "%") & spellings.str.fullmatch(r"-?[1-9]\d?\d?[, '’]\d{3}")
+    whole |= (units == "€") & spellings.str.fullmatch(r"-?[1-9]\d?\d?\.\d{3}")
+    spellings = spellings.mask(whole, spellings.str.replace(r"[^\d-]", "", regex=True))
+    for thousands, decimal in [("[, '’]", r"\."), ("[. '’]", ",")]:
+        grouped = spellings.str.fullmatch(rf"-?\d{{1,3}}({thousands}\d{{3}})+{decimal}\d+")
+        spellings = spellings.mask(grouped, spellings.str.replace(thousands, "", regex=True))
+    # 1,234 may be a thousand or about one, unless another cell shows that the comma is a decimal point.
+    unclear = spellings.str.fullmatch(r"-?[1-9]\d?\d?,\d{3}")
+    if (spellings.str.fullmatch(r"-?\d+,\d+(e.*)?") & ~unclear).any():
+        return spellings.str.replace(",", ".")
+    return spellings

@@ -13,12 +13,14 @@ import pyarrow.parquet
 
 from jaxrec.core.errors import UserError
 from jaxrec.core.files import staged
+from jaxrec.data.formulas import escaped
 
 
 def write_log(chunks: Iterable[pd.DataFrame], path: Path | str) -> int:
     """Writes frames with the same columns to one file, whole or not at all. Returns the number of rows.
 
-    A CSV starts with the frames' index if that has a name. RecoGym's is the empty name.
+    A CSV starts with the frames' index if that has a name. RecoGym's is the empty name. Text that a
+    spreadsheet would run as a formula gets an apostrophe before it, which jaxrec's readers take off.
     """
     path = Path(path)
     if path.suffix.lower() not in (".csv", ".parquet"):
@@ -50,14 +52,22 @@ def _write_parquet(tables: Iterable[pa.Table], schema: pa.Schema, path: Path) ->
 
 def _write_csv(tables: Iterable[pa.Table], schema: pa.Schema, path: Path) -> None:
     with path.open("w", encoding="utf-8", newline="") as file:
-        csv.writer(file, lineterminator="\n").writerow(schema.names)
+        csv.writer(file, lineterminator="\n").writerow(escaped(pa.array(schema.names)).to_pylist())
     with path.open("ab") as body:
         for table in tables:
+            table = pa.table([_without_formulas(cells) for cells in table.columns], names=schema.names)
             # Arrow quotes either all text or none, so try without first.
             try:
                 body.write(_csv_rows(table, "none"))
             except pa.ArrowInvalid:
                 body.write(_csv_rows(table, "needed"))
+
+
+def _without_formulas(cells: pa.ChunkedArray) -> pa.ChunkedArray:
+    if pa.types.is_dictionary(cells.type):
+        distinct = (_without_formulas(chunk.dictionary).take(chunk.indices) for chunk in cells.chunks)
+        return pa.chunked_array(distinct, cells.type.value_type)
+    return escaped(cells) if cells.type in (pa.string(), pa.large_string()) else cells
 
 
 def _csv_rows(table: pa.Table, quoting: str) -> bytes:

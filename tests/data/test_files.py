@@ -3,14 +3,16 @@ import re
 import shutil
 import tarfile
 import zipfile
+from compression import zstd
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 import pytest
 
 from jaxrec.core.errors import UserError
 from jaxrec.data import DataSettings, load_dataset
+from jaxrec.data.archives import unpacked
 
 
 def csv(log, **options):
@@ -74,17 +76,80 @@ def test_formats(name, log, assert_is_the_log, tmp_path):
 
 
 def test_zstandard(log, assert_is_the_log, tmp_path):
-    with pa.output_stream(tmp_path / "log.csv.zst") as file:
-        file.write(csv(log).encode())
+    (tmp_path / "log.csv.zst").write_bytes(zstd.compress(csv(log).encode()))
     assert_is_the_log(load_dataset(tmp_path / "log.csv.zst"))
 
 
-@pytest.mark.parametrize("encoding", ["utf-16", "latin-1"])
-def test_other_encodings_are_a_setting(encoding, log, assert_is_the_log, tmp_path):
-    log.assign(note="é").to_csv(tmp_path / "log.csv", encoding=encoding)
+@pytest.mark.parametrize(
+    ("encoding", "word"), [("utf-16", "é"), ("latin-1", "é"), ("cp1252", "€’"), ("Shift_JIS", "本")]
+)
+def test_other_encodings_are_a_setting(encoding, word, log, tmp_path):
+    log.assign(item_id=word + log.item_id).to_csv(tmp_path / "log.csv", encoding=encoding)
     with pytest.raises(UserError, match=r"data\.encoding"):
         load_dataset(tmp_path / "log.csv")
-    assert_is_the_log(load_dataset(tmp_path / "log.csv", DataSettings(encoding=encoding)))
+    data = load_dataset(tmp_path / "log.csv", DataSettings.build({"encoding": encoding}, "data"))
+    assert (data.interactions, data.item_ids[0]) == (240, f"{word}i0")
+
+
+@pytest.mark.parametrize("encoding", ["no-such", "base64", ""])
+def test_an_encoding_must_exist(encoding):
+    with pytest.raises(UserError, match="must name a text encoding"):
+        DataSettings.build({"encoding": encoding}, "data")
+
+
+@pytest.mark.parametrize("lines", [True, False])
+def test_json_with_a_byte_order_mark(lines, log, assert_is_the_log, tmp_path):
+    (tmp_path / "log.json").write_text(log.to_json(orient="records", lines=lines), "utf-8-sig")
+    assert_is_the_log(load_dataset(tmp_path / "log.json"))
+
+
+@pytest.mark.parametrize("orient", ["columns", "index", "split", "table", "values"])
+def test_json_that_is_not_records(orient, log, assert_is_the_log, tmp_path):
+    log.to_json(tmp_path / "log.json", orient=orient)
+    with pytest.raises(UserError, match=re.escape('to_json(orient="records")')):
+        load_dataset(tmp_path / "log.json")
+    log.to_json(tmp_path / "log.json", orient="records")
+    assert_is_the_log(load_dataset(tmp_path / "log.json"))
+
+
+@pytest.mark.parametrize("suffix", ["jsonl", "parquet", "frame"])
+def test_nested_fields(suffix, log, assert_is_the_log, tmp_path):
+    source = nested = log.assign(item_id=[{"page": {"sku": item}} for item in log.item_id])
+    if suffix == "parquet":
+        nested.to_parquet(source := tmp_path / "log.parquet")
+    elif suffix == "jsonl":
+        nested.to_json(source := tmp_path / "log.jsonl", orient="records", lines=True)
+    with pytest.raises(UserError, match=r"nested.*--columns item=item_id\.page\.sku"):
+        load_dataset(source)
+    assert_is_the_log(load_dataset(source, columns={"item": "item_id.page.sku"}))
+
+
+@pytest.mark.parametrize("pattern", ["1 2 3", "1|2|3", "[1, 2]", "a1,a2,a3"])
+def test_lists_are_not_ids(pattern, log):
+    with pytest.raises(UserError, match="holds lists"):
+        load_dataset(log.assign(item_id=pattern))
+
+
+@pytest.mark.parametrize("name", ["log.csv", "log.csv.gz", "log.jsonl", "log.parquet", "log.csv.zip"])
+@pytest.mark.parametrize("folder", ["~", "~nobody-at-all", "w=[8,8] a*?{b}\\c"])
+def test_any_path_is_literal(folder, name, log, assert_is_the_log, tmp_path, monkeypatch):
+    path = tmp_path / folder / f"[a]*\\{name}"
+    path.parent.mkdir()
+    if "json" in name:
+        log.to_json(path, orient="records", lines=True)
+    else:
+        (log.to_parquet if "parquet" in name else log.to_csv)(tmp_path / name)
+        (tmp_path / name).rename(path)
+    monkeypatch.chdir(tmp_path)
+    assert_is_the_log(load_dataset(path.relative_to(tmp_path)))
+
+
+def test_a_tilde_is_otherwise_the_home_folder(log, assert_is_the_log, tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    log.to_csv(tmp_path / "log.csv")
+    assert_is_the_log(load_dataset("~/log.csv"))
+    with pytest.raises(UserError, match="no file or folder ~/log"):
+        load_dataset("./~/log.csv")
 
 
 @pytest.mark.parametrize("suffix", ["csv", "jsonl"])
@@ -139,7 +204,7 @@ MISTAKES = {
     "is not a table": lambda log: "one\ntwo\n",
     "data row 240: the row does not have 4 cells. The file looks truncated": lambda log: csv(log)[:-14],
     "data row 241: the row does not have 4 cells": lambda log: csv(log) + "000,i0,3,5,1600000000\n",
-    "quote is never closed": lambda log: csv(log.assign(note="x")).replace(",x", ',"x', 1),
+    "quote is never closed": lambda log: csv(log.assign(note="x")).replace(",x", ',"x,y', 1),
     "'good' in column 'rating' is not a number": lambda log: csv(log) + "000,i0,good,1\n",
     "'1,234' in column 'rating'": lambda log: csv(log) + '000,i0,"1,234",1\n',
     "data.date_order": lambda log: csv(dated(log, "01/%m/%Y")),
@@ -184,11 +249,48 @@ def test_movielens_layout(packing, log, tmp_path):
 def test_a_log_in_parts_is_joined_and_two_logs_are_not(log, assert_is_the_log, tmp_path):
     log[:100].to_csv(tmp_path / "a.csv")
     log[100:].to_csv(tmp_path / "b.csv")
-    with pytest.raises(UserError, match="2 possible logs"):
+    with pytest.raises(UserError, match=r"2 possible logs.*begin each name with part-"):
         load_dataset(tmp_path)
     for name in ("a.csv", "b.csv"):
-        (tmp_path / name).rename(tmp_path / f"log_standard_{name}")
+        (tmp_path / name).rename(tmp_path / f"part-{name}")
     assert_is_the_log(load_dataset(tmp_path))
+
+
+def test_numbered_files_are_joined_in_the_order_of_their_numbers(log, tmp_path):
+    log = log.drop(columns="timestamp")
+    log[:100].to_csv(tmp_path / "day2.csv", index=False)
+    log[100:].to_csv(tmp_path / "day10.csv", index=False)
+    np.testing.assert_equal(load_dataset(tmp_path).slate, load_dataset(log).slate)
+
+
+@pytest.mark.parametrize("partitions", [["rating"], ["user_id", "rating"]])
+def test_folder_names_are_columns(partitions, log, assert_is_the_log, tmp_path):
+    log.to_parquet(tmp_path / "log", partition_cols=partitions)
+    assert_is_the_log(load_dataset(tmp_path / "log"))
+
+
+def test_kuairand_is_unpacked_without_what_is_not_read(log, tmp_path):
+    folder = tmp_path / "KuaiRand-1K/data"
+    folder.mkdir(parents=True)
+    read = ["log_standard_4_08_to_4_21_1k.csv", "video_features_basic_1k.csv"]
+    for name in [*read, "log_random_4_22_to_5_08_1k.csv", "video_features_statistic_1k.csv"]:
+        log.to_csv(folder / name)
+    with unpacked(Path(shutil.make_archive(str(tmp_path / "k"), "gztar", tmp_path, "KuaiRand-1K"))) as found:
+        assert sorted(file.name for file in found.rglob("*.csv")) == read
+
+
+@pytest.mark.parametrize("suffix", ["csv.zst", "jsonl.zst", "csv.gz", "jsonl.gz"])
+def test_a_compressed_file_is_whole_or_refused(suffix, log, tmp_path):
+    log = pd.concat([log.assign(timestamp=log.timestamp + second) for second in range(40)])  # several blocks
+    text = csv(log) if "csv" in suffix else log.to_json(orient="records", lines=True)
+    whole = (gzip if "gz" in suffix else zstd).compress(text.encode())
+    damaged = [whole[: len(whole) * eighths // 8] for eighths in range(1, 8)]
+    if "gz" in suffix:
+        damaged.append(whole[:-8] + bytes(4) + whole[-4:])  # the checksum
+    for content in damaged:
+        (tmp_path / f"log.{suffix}").write_bytes(content)
+        with pytest.raises(UserError, match="truncated or damaged"):
+            load_dataset(tmp_path / f"log.{suffix}")
 
 
 @pytest.mark.parametrize("suffix", ["csv.gz", "csv.xz", "zip", "tar.gz", "parquet", "jsonl", "jsonl.gz"])

@@ -125,6 +125,36 @@ def test_feature_tables_give_titles_and_few_columns(log):
         load_dataset(log, items=pd.concat([items, items.assign(Title="Other")]))
 
 
+@pytest.mark.parametrize("spelling", ["${:,.2f}", "{:.2f} USD", "£{:.2f}", "{:,.2f}", "{:.2f}%", "european"])
+def test_prices_are_numbers(spelling, log):
+    items = pd.DataFrame({"item": log.item_id.unique(), "price": 12.25 + 99.5 * np.arange(20)})
+    if spelling == "european":
+        written = items.price.map("{:,.2f} €".format).str.translate(str.maketrans(",.", ".,"))
+    else:
+        written = items.price.map(spelling.format)
+    data = load_dataset(log, items=items.assign(price=written))
+    np.testing.assert_equal(data.item_features, load_dataset(log, items=items).item_features)
+    assert data.item_features.shape == (20, 1) and "numbers from 'price'" in str(data.notes)
+
+
+def test_kuairands_anonymous_features_are_categories(log):
+    items = pd.DataFrame({"item": [f"i{item}" for item in range(20)], "onehot_feat3": np.arange(20) // 2 * 7})
+    np.testing.assert_equal(load_dataset(log, items=items).item_features, np.eye(10).repeat(2, axis=0))
+
+
+def test_two_id_columns_that_both_match_are_refused(log):
+    items = pd.DataFrame({"book_id": log.item_id.unique(), "isbn": log.item_id.unique()[::-1]})
+    with pytest.raises(UserError, match="each of 'book_id', 'isbn'"):
+        load_dataset(log, items=items)
+
+
+def test_clicks_must_reach_a_slate(log):
+    last = log.assign(rating=np.where(log.timestamp == log.timestamp.max(), 5, 1))
+    with pytest.raises(UserError, match=r"No click is left.*data\.slate_size=1 "):
+        load_dataset(last)
+    assert load_dataset(last, DataSettings(slate_size=1)).labels.sum() == 1
+
+
 def test_demo_tastes_differ():
     data = load_dataset("demo")
     click = data.labels[..., 0].ravel()

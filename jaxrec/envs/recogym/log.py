@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 
 from jaxrec.core.errors import UserError
-from jaxrec.data.columns import plain
-from jaxrec.data.reading import file_table
+from jaxrec.data.names import plain
+from jaxrec.data.reading import open_table
 from jaxrec.data.values import Column
 from jaxrec.envs.recogym.dynamics import HISTORY_LENGTH
 from jaxrec.envs.recogym.env import RecoGym
@@ -71,12 +71,13 @@ def read_log(path: Path | str) -> pd.DataFrame:
     path, names = Path(path), ["t", "u", "z", "v", "a", "c", "ps"]
     if not path.is_file():
         raise UserError(f"There is no file {path}.")
-    table = file_table(path, "utf-8", [{"u"}, {"z"}])
-    header = [plain(name) for name in table.header]
-    if missing := [name for name in names if name not in header]:
-        raise UserError(f"{path} has no column {missing[0]!r}. The log needs {', '.join(names)}.")
+    with open_table(path, "utf-8", [{"u"}, {"z"}]) as table:
+        header = [plain(name) for name in table.header]
+        if missing := [name for name in names if name not in header]:
+            raise UserError(f"{path} has no column {missing[0]!r}. The log needs {', '.join(names)}.")
+        columns = table.read([header.index(name) for name in names]).columns
     log = pd.DataFrame()
-    for name, cells in zip(names, table.read([header.index(name) for name in names]).columns, strict=True):
+    for name, cells in zip(names, columns, strict=True):
         column = Column(path.name, name, cells)
         values = pd.Series(column.numbers()) if name in NUMBERS else column.text().to_pandas().str.lower()
         if name in ("u", "v", "a"):
