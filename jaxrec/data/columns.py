@@ -15,6 +15,7 @@ type Positions = dict[str, tuple[int, ...]]  # for each role, the columns that h
 
 RATING = r"^(\d|10)([.,]\d+)?$"
 MOMENT = r"^\d{7}|\d[-/.:,].*[-/.:,]\d|(?i:[a-z]{3}).*\d\d"  # a long number, or a date
+ISO_DATE = r"^\d{4}-\d\d-\d\d([T ]|$)"
 CLOCK = r"^\d\d?:\d\d"
 LARGEST_CLOCK = 24_00_00_000  # a time of day in digits, down to its milliseconds
 MOST_EVENTS = 20  # kinds, among a column's first cells
@@ -61,10 +62,14 @@ def find_roles(table: Table, given: Mapping[str, str]) -> Roles:
         found["label"] += tuple(at for at in flags if _is_flag(_sampled(table, at)))
     guess = ""
     if headless and len(known) < len(ROLES):
-        flag = ",".join(f"{role}={'+'.join(header[at] for at in found[role]) or 'none'}" for role in ROLES)
-        guess = f"The log has no header, and was read as --columns {flag}."
+        guess = f"The log has no header, and was read as {_as_flag(table, found)}."
     unused = [at for at in unused if at not in found["label"]]
     return Roles(found["user"][0], found["item"][0], found["time"], found["label"], tuple(unused), guess)
+
+
+def _as_flag(table: Table, found: Positions) -> str:
+    named = (f"{role}={'+'.join(table.header[at] for at in found[role]) or 'none'}" for role in ROLES)
+    return f"--columns {','.join(named)}"
 
 
 def _named_columns(table: Table, role: str, given: str) -> tuple[int, ...]:
@@ -143,7 +148,8 @@ def _by_content(table: Table, known: Positions) -> Positions:
     def holds(at: int, pattern: str) -> bool:
         return _sampled(table, at).share(pattern) > 0.9
 
-    user, item = (0,), (1,)
+    undated = tuple(at for at in range(len(table.header)) if not holds(at, ISO_DATE))
+    user, item = undated[:1], undated[1:2]
     if holds(1, r"^A[0-9A-Z]{9,}$") and holds(0, r"^[0-9B][0-9A-Z]{9}$"):
         user, item = item, user  # Amazon's 2018 edition has the product first
     found = {"user": user, "item": item, "time": (), "label": ()} | known
@@ -157,9 +163,8 @@ def _by_content(table: Table, known: Positions) -> Positions:
             cell = _sampled(table, at).text()[0].as_py()[:40]
             raise UserError(
                 f"{table.name} has no header, and its {len(table.header)} columns are in no known layout: "
-                f"it is not clear what {name} ({cell!r}) holds. A log has one row for each interaction. Name "
-                "its columns like --columns user=column1,item=column2,label=none,time=none, with a column "
-                "in place of none if there is a label or a time."
+                f"it is not clear what {name} ({cell!r}) holds. A log has one row for each interaction. "
+                f"Give {_as_flag(table, found)} to leave it out, or correct that flag."
             )
         found[role] = (at,)
     return found

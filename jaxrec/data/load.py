@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from jaxrec.core.errors import UserError, unknown
+from jaxrec.core.files import user_path
 from jaxrec.data.archives import unpacked
 from jaxrec.data.columns import check_roles, find_roles
 from jaxrec.data.dataset import Dataset
@@ -63,7 +64,7 @@ def load_dataset(
         def table(source: Source, what: str, *keys: set[str]) -> Table:
             if isinstance(source, pd.DataFrame):
                 return frame_table(source, f"The {what} DataFrame")
-            path = _path(source)
+            path = user_path(source)
             file = find_table(cleanup.enter_context(unpacked(path)), path.name)
             return cleanup.enter_context(open_table(file, settings.encoding, keys))
 
@@ -78,9 +79,7 @@ def load_dataset(
         parts = [with_constants(table(part, "log", *keys), values) for part, values in found.parts]
         log = _filtered(joined(parts), columns, settings)
         if len(parts) > 1:
-            log = log.noting(
-                f"{len(parts):,} files were read as one log, from {parts[0].name} to {parts[-1].name}."
-            )
+            log = log.noting(f"{len(parts):,} files were read as one log, in the order of their names.")
         about_users = read_metadata(user_table, "user", log.user_ids, columns)
         about_items = read_metadata(item_table, "item", log.item_ids, columns)
 
@@ -126,12 +125,6 @@ def _filtered(table: Table, columns: Mapping[str, str], settings: DataSettings) 
     return in_time_order(log)
 
 
-def _path(source: str | os.PathLike) -> Path:
-    """A leading ~ is the home folder, unless there is really a file of that name or it follows "./"."""
-    literal = Path(source)
-    return literal if literal.exists() else Path(os.path.expanduser(source))  # noqa: PTH111  (Path drops "./")
-
-
 def _locate(source: Source, settings: DataSettings, cleanup: ExitStack) -> Found:
     if isinstance(source, pd.DataFrame):
         return Found("dataframe", [(source, {})])
@@ -139,7 +132,7 @@ def _locate(source: Source, settings: DataSettings, cleanup: ExitStack) -> Found
         raise UserError(
             f"The data must be a name, a path or a pandas DataFrame, not {type(source).__name__}."
         )
-    path = _path(source)
+    path = user_path(os.fspath(source))
     # The text "ml-1m" always means the data set, and "./ml-1m" a folder.
     known = str(source) if str(source) in NAMES and (isinstance(source, str) or not path.exists()) else None
     if known == "demo":

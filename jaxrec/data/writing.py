@@ -12,7 +12,7 @@ import pyarrow.csv
 import pyarrow.parquet
 
 from jaxrec.core.errors import UserError
-from jaxrec.core.files import staged
+from jaxrec.core.files import staged, user_path
 from jaxrec.data.formulas import escaped
 
 
@@ -22,7 +22,7 @@ def write_log(chunks: Iterable[pd.DataFrame], path: Path | str) -> int:
     A CSV starts with the frames' index if that has a name. RecoGym's is the empty name. Text that a
     spreadsheet would run as a formula gets an apostrophe before it, which jaxrec's readers take off.
     """
-    path = Path(path)
+    path = user_path(path)
     if path.suffix.lower() not in (".csv", ".parquet"):
         raise UserError(f"A log's name must end in .csv or .parquet, not {path.name!r}.")
     as_csv, rows = path.suffix.lower() == ".csv", 0

@@ -141,14 +141,14 @@ def test_any_path_is_literal(folder, name, log, assert_is_the_log, tmp_path, mon
         (log.to_parquet if "parquet" in name else log.to_csv)(tmp_path / name)
         (tmp_path / name).rename(path)
     monkeypatch.chdir(tmp_path)
-    assert_is_the_log(load_dataset(path.relative_to(tmp_path)))
+    assert_is_the_log(load_dataset(f"./{path.relative_to(tmp_path)}"))
 
 
 def test_a_tilde_is_otherwise_the_home_folder(log, assert_is_the_log, tmp_path, monkeypatch):
     monkeypatch.setenv("HOME", str(tmp_path))
     log.to_csv(tmp_path / "log.csv")
     assert_is_the_log(load_dataset("~/log.csv"))
-    with pytest.raises(UserError, match="no file or folder ~/log"):
+    with pytest.raises(UserError, match=r"no file or folder .*~/log"):
         load_dataset("./~/log.csv")
 
 

@@ -158,9 +158,10 @@ def test_items_odd_id():
 
 def test_headerless_session_clicks():
     message = refusal("headerless_session_clicks.csv")
-    assert "no header" in message and "--columns user=column1,item=column2" in message
-    data = load("headerless_session_clicks.csv", "user=column1,time=column2,item=column3,label=none")
-    assert counts(data) == (12, 14, 144, 144)
+    assert "read as --columns user=column1,item=column3,time=column2,label=column4" in message
+    assert "give label=none" in message
+    for columns in ("label=none", "user=column1,time=column2,item=column3,label=none"):
+        assert counts(load("headerless_session_clicks.csv", columns)) == (12, 14, 144, 144)
 
 
 @pytest.mark.parametrize("columns", ["", "user=column1,item=column2,label=none,time=none"])

@@ -141,6 +141,16 @@ def test_writes_any_frames(tmp_path):
     pd.testing.assert_frame_equal(pd.read_csv(tmp_path / "log.csv"), frame)
 
 
+@pytest.mark.parametrize("suffix", ["csv", "parquet"])
+def test_a_folder_called_tilde_is_not_the_home_folder(reference, tmp_path, monkeypatch, suffix):
+    log = read_log(reference / "log_default_30users.csv")
+    monkeypatch.setenv("HOME", str(tmp_path / "home"))
+    monkeypatch.chdir(tmp_path)
+    write_log([log], f"./~/[a]*.{suffix}")
+    assert [path.name for path in tmp_path.iterdir()] == ["~"]
+    pd.testing.assert_frame_equal(read_log(f"./~/[a]*.{suffix}"), log)
+
+
 def test_a_failed_write_leaves_nothing(tmp_path):
     def chunks():
         yield pd.DataFrame({"a": [1]})

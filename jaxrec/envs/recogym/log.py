@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from jaxrec.core.errors import UserError
+from jaxrec.core.files import user_path
 from jaxrec.data.names import plain
 from jaxrec.data.reading import open_table
 from jaxrec.data.values import Column
@@ -68,7 +69,7 @@ def _frame(events: Events, first_row: int) -> pd.DataFrame:
 
 def read_log(path: Path | str) -> pd.DataFrame:
     """Reads a log written by RecoGym or by `write_log`, without the column `ps-a`."""
-    path, names = Path(path), ["t", "u", "z", "v", "a", "c", "ps"]
+    path, names = user_path(path), ["t", "u", "z", "v", "a", "c", "ps"]
     if not path.is_file():
         raise UserError(f"There is no file {path}.")
     with open_table(path, "utf-8", [{"u"}, {"z"}]) as table:
