@@ -57,7 +57,7 @@ def train(env: RecoGym, agent: Agent, budget: Budget, seed: int, users: Users) -
         loop = Loop(env, agent, budget.sessions, BATCH)
         state = _advance(loop, _init(loop, seed), 0, budget.impressions // budget.sessions)
         figures = score(env, agent, state.learner, users)
-        figures["training_ctr"] = state.totals["train_reward"] / state.totals["train_depth"]
+        figures["training_ctr"] = state.totals["train_reward"].value / state.totals["train_depth"].value
     return {name: float(value) for name, value in figures.items()}
 
 

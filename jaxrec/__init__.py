@@ -1,6 +1,9 @@
-"""Seed-parallel training of reinforcement-learning recommenders."""
+"""Seed-parallel training of reinforcement-learning recommenders.
 
-# Lazy, so that `jaxrec --help` does not wait for JAX.
+Its names are imported lazily, so that `jaxrec --help` does not wait for JAX.
+"""
+
+from jaxrec.core.version import __version__
 lazy from jaxrec.api.reports import report
 lazy from jaxrec.api.run import Run, evaluate, load
 lazy from jaxrec.api.training import resume, sweep, train
@@ -12,7 +15,6 @@ lazy from jaxrec.serving.policy import Policy
 lazy from jaxrec.store.simulator import Simulator
 lazy from jaxrec.training.loop import Loop
 
-__version__ = "0.2.0"
 __all__ = [
     "Loop",
     "Policy",
@@ -20,6 +22,7 @@ __all__ = [
     "Settings",
     "Simulator",
     "UserError",
+    "__version__",
     "connect",
     "environment",
     "evaluate",

@@ -10,15 +10,18 @@ from gymnasium.spaces import Box
 from gymnasium.vector import AutoresetMode, VectorEnv
 from jax import Array
 
+from jaxrec.core import tracing
 from jaxrec.core.errors import UserError
-from jaxrec.envs.protocol import Environment, Observation, State
-from jaxrec.networks.layers import rows
+from jaxrec.core.experience import Observation
+from jaxrec.envs.protocol import Environment, State
+from jaxrec.ops.arrays import rows
 from jaxrec.ops.topk import best_items
 
 
 class GymEnv(VectorEnv):
-    """An observation is the user's profile and the mean features of the history. An action is a
-    preference vector: the slate is the items whose features have the largest product with it.
+    """An observation is the user's profile, the mean features of the history and whatever the world
+    reveals. An action is a preference vector:
+    the slate is the items whose features have the largest product with it.
 
     An ended session restarts in the same step, and its last observation is in `info["final_obs"]`.
     """
@@ -30,8 +33,11 @@ class GymEnv(VectorEnv):
             raise UserError("sessions must be at least 1.")
         self.state: State = None
         self.env, self.num_envs = jax.device_put(env), sessions
-        features, profile = env.catalogue.items.shape[1], env.catalogue.users.shape[1]
-        self.single_observation_space = Box(-np.inf, np.inf, (profile + features,))
+        features, seen = (
+            env.catalogue.items.shape[1],
+            jax.eval_shape(lambda: _flat(env, env.catalogue.blank(1))),
+        )
+        self.single_observation_space = Box(-np.inf, np.inf, seen.shape[1:])
         self.single_action_space = Box(-1, 1, (features,))
         self.observation_space = gymnasium.vector.utils.batch_space(self.single_observation_space, sessions)
         self.action_space = gymnasium.vector.utils.batch_space(self.single_action_space, sessions)
@@ -49,7 +55,7 @@ class GymEnv(VectorEnv):
             raise gymnasium.error.ResetNeeded("Call reset before step.")
         if np.shape(actions) != self.action_space.shape or not np.isfinite(actions).all():
             raise UserError(f"Actions must be finite numbers of shape {self.action_space.shape}.")
-        self.key, self.state, seen = _step(self.env, self.key, self.state, np.asarray(actions, np.float32))
+        self.key, self.state, seen = _step(self.env, self.key, self.state, jnp.asarray(actions, jnp.float32))
         observation, reward, left, timed_out, final, slate = map(np.array, seen)
         ended = left | timed_out
         info = {
@@ -65,10 +71,13 @@ class GymEnv(VectorEnv):
 def _flat(env: Environment, observation: Observation) -> Array:
     present = (observation.history >= 0)[..., None]
     mean = (rows(env.catalogue.items, observation.history) * present).sum(1) / jnp.maximum(present.sum(1), 1)
-    return jnp.concatenate([env.catalogue.profiles(observation), mean], 1)
+    revealed = [
+        x.reshape(len(mean), -1) for x in jax.tree.leaves((observation.features, observation.responses))
+    ]
+    return jnp.concatenate([env.catalogue.profiles(observation), mean, *revealed], 1, dtype=jnp.float32)
 
 
-@jax.jit
+@tracing.jit
 def _step(env: Environment, key: Array, state: State, actions: Array) -> tuple[Array, State, tuple]:
     key, step_key = jax.random.split(key)
     slate, _ = best_items(
@@ -76,4 +85,4 @@ def _step(env: Environment, key: Array, state: State, actions: Array) -> tuple[A
     )
     state, step = env.step(step_key, state, slate)
     observation, final = _flat(env, env.observe(state)), _flat(env, step.successor)
-    return key, state, (observation, step.rewards.mean(1), step.left, step.timed_out, final, slate)
+    return key, state, (observation, step.reward, step.left, step.timed_out, final, slate)

@@ -15,7 +15,7 @@ settings.load_profile("quick")
 # Workers and child processes inherit these, so each program is compiled once for the whole session.
 os.environ.setdefault("JAX_PLATFORMS", "cpu")
 os.environ.setdefault("JAX_NUM_CPU_DEVICES", "2")
-os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=1")  # compiling is most of the time
+os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=0")  # compiling is most of the time
 OWN_CACHE = None if "JAXREC_CACHE" in os.environ else tempfile.mkdtemp(prefix="jaxrec-tests-")
 os.environ["JAXREC_CACHE"] = OWN_CACHE or os.environ["JAXREC_CACHE"]
 

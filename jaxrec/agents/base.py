@@ -1,111 +1,101 @@
-"""What every learner offers to the loop, to evaluation and to `recommend`."""
+"""What every learner offers to the loop, to evaluation and to `recommend`.
 
-from typing import Any, ClassVar, NamedTuple, Self
+Shapes: B sessions, K items a slate, N items.
+"""
 
-import jax.numpy as jnp
+from typing import Any, ClassVar
+
 from jax import Array
 
+from jaxrec.core.catalogue import Catalogue
 from jaxrec.core.errors import UserError
+from jaxrec.core.experience import Action, Observation, Transition
 from jaxrec.core.settings import Settings, setting
-from jaxrec.envs.protocol import Catalogue, Observation
+from jaxrec.core.tracing import full_precision
 from jaxrec.ops.topk import best_items
+from jaxrec.replay import Memory, Replay
 lazy from jaxrec.features import Feature
 
 AGENTS: dict[str, type[Agent]] = {}
-Metrics = dict[str, Array]  # scalars; names that start with "loss" are drawn in reports
+"""Every learner that has a `name`, by that name."""
+type Metrics = dict[str, Array]  # scalars
 
 
-class Action(NamedTuple):
-    slate: Array  # [B, K]
-    vector: Array  # [B, F] the noisy preference that ranked the slate; F is 0 if there was none
-    log_prob: Array  # [B] of `vector` under the policy that acted
-
-    @classmethod
-    def plain(cls, slate: Array) -> Self:
-        """A slate that no vector ranked."""
-        return cls(slate, jnp.zeros((len(slate), 0)), jnp.zeros(len(slate)))
-
-
-class Transition(NamedTuple):
-    observation: Observation
-    action: Action
-    clicks: Array  # [B, K] bool
-    rewards: Array  # [B, K]
-    left: Array  # [B] bool
-    successor: Observation
-
-    @property
-    def reward(self) -> Array:
-        return self.rewards.mean(-1)
-
-
-class Agent(Settings):
-    """A learner's settings, with its pure functions as methods. Its state is passed in and out.
-
-    A subclass that sets `name` can be asked for by that name.
-    """
+class Agent[State](Settings):
+    """A learner's settings, with its pure functions as methods. Its state is passed in and out."""
 
     name: ClassVar[str]
-    unused: ClassVar[tuple[str, ...]] = ()  # inherited settings that have no effect on this learner
+    """A subclass that sets it can be asked for by that name."""
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
         if "name" in vars(cls):
             AGENTS[cls.name] = cls
 
-    @classmethod
-    def takes(cls) -> list[str]:
-        """The settings that have an effect."""
-        return [name for name in cls.kinds() if name not in cls.unused]
-
-    def flat(self, section: str) -> dict[str, Any]:
-        return {f"{section}.{name}": getattr(self, name) for name in self.takes()}
-
-    def init(self, key: Array, catalogue: Catalogue) -> Any:
+    def init(self, key: Array, catalogue: Catalogue) -> State:
         """The state before any learning."""
         raise NotImplementedError
 
     def act(
         self,
         key: Array,
-        state: Any,
+        state: State,
         catalogue: Catalogue,
         observation: Observation,
         banned: Array | None = None,
     ) -> Action:
-        """The exploring action."""
+        """The exploring action. Its slate must avoid `banned` [B, any], in which -1 bans nothing."""
         raise NotImplementedError
 
-    def update(self, state: Any, catalogue: Catalogue, batch: Transition) -> tuple[Any, Metrics]:
+    def update(self, state: State, catalogue: Catalogue, batch: Transition) -> tuple[State, Metrics]:
+        """Learns from a batch of the memory's. Returns the new state, and scalars to log."""
         raise NotImplementedError
-
-    def check_logged(self) -> None:
-        """Raises `UserError` if `update` needs more of an action than a log holds, which is its slate."""
-
-    def policy(self, state: Any) -> Any:
-        """The part of the state that `scores` needs, which is what a snapshot keeps."""
-        return state
 
     def scores(self, policy: Any, catalogue: Catalogue, observation: Observation) -> Array:
         """[B, N] without exploration; higher is better."""
         raise NotImplementedError
 
+    def policy(self, state: State) -> Any:
+        """The part of the state that `scores` needs, which is what a snapshot keeps. By default, all."""
+        return state
+
+    @full_precision()
     def recommend(
         self, policy: Any, catalogue: Catalogue, observation: Observation, k: int, banned: Array | None = None
     ) -> tuple[Array, Array]:
-        """The greedy slates [B, k] and their scores."""
+        """The greedy slates [B, k] and their scores. Evaluation, `recommend` and `export` all use it."""
         return best_items(lambda some: self.scores(policy, catalogue, some), observation, k, banned)
 
+    def memory(self) -> Memory:
+        """Which experience `update` gets. By default, each transition once, as it happens."""
+        return Memory()
 
-class ReplayAgent(Agent):
-    """Learns from a replay buffer. Other agents see each transition once, as it happens."""
+    def initial_carry(self, catalogue: Catalogue, sessions: int) -> Any:
+        """What `Observation.carry` is as a session starts: arrays with a leading axis of B, or None."""
+        return None
+
+    def remember(self, policy: Any, catalogue: Catalogue, step: Transition) -> Any:
+        """The carry after `step`, given the one in `step.observation`. Its action has no vector."""
+        raise NotImplementedError
+
+    def check_logged(self) -> None:
+        """Raises `UserError` if learning needs more than a log holds: slates and responses, shuffled."""
+        if self.memory().needs_order:
+            raise UserError(f"{self.name} learns from consecutive steps, and a log's rows are shuffled.")
+
+
+class ReplayAgent[State](Agent[State]):
+    """A learner whose `update` gets random batches of past transitions."""
 
     replay_size: int = setting(100_000, "Transitions kept for replay.", low=1)
-    updates: int = setting(1, "Updates after each step of the sessions.", low=1)
+    updates: int = setting(1, "Updates in an iteration.", low=1)
+
+    def memory(self) -> Memory:
+        return Replay(self.replay_size, updates=self.updates)
 
 
-class Contextual(Agent):
-    """Reads a feature of `jaxrec.features`, which a run fits on training histories and stores."""
+class Contextual(Settings):
+    """Add it to a learner's bases to read a feature of `jaxrec.features`, which a run fits and stores."""
 
     context: str = setting("", "A feature to read from the history, such as svd-20, counts or entirety.")
 

@@ -1,167 +1,180 @@
-"""What the neural learners share: a network, Gaussian exploration, and minimising their losses."""
+"""Joins the parts of a neural learner: a network, a slate head, exploration and an optimiser.
 
-import warnings
+Shapes: B sessions, K items a slate, N items, F item features.
+"""
+
 from collections.abc import Mapping
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import optax
 from jax import Array
-from jax.scipy.stats import norm
 
-from jaxrec.agents.base import Action, Metrics, ReplayAgent, Transition
-from jaxrec.agents.descent import Descent
-from jaxrec.core.errors import UserError
+from jaxrec.agents.base import Metrics, ReplayAgent
+from jaxrec.agents.parts.exploration import Exploration, GaussianNoise
+from jaxrec.agents.parts.network import Network, Networks
+from jaxrec.agents.parts.objective import checked_losses
+from jaxrec.agents.parts.slates import Ranking, SlateHead, TopK
+from jaxrec.agents.parts.weights import Weights, annealed_adam
+from jaxrec.core.catalogue import Catalogue
+from jaxrec.core.experience import Action, Observation, Transition
 from jaxrec.core.settings import setting
-from jaxrec.envs.protocol import Catalogue, Observation
-from jaxrec.networks.encoders import ENCODERS
-from jaxrec.networks.heads import ItemHead, Preference
-from jaxrec.networks.layers import rows
-from jaxrec.ops.topk import best_items
+from jaxrec.core.tracing import full_precision, inputs_read
+from jaxrec.networks import ENCODERS, TOWERS, ItemHead, Preference
+from jaxrec.networks.layers import PerItem
 
 
-class Network(nn.Module):
-    """A state encoder, and the heads that the agent names as attributes, such as `net.actor`."""
+class DeepAgent(ReplayAgent[Weights]):
+    """A learner with a neural network. A subclass gives `losses`, and may swap any part."""
 
-    agent: Any
-    catalogue: Catalogue
-
-    def setup(self) -> None:
-        self.encoder = ENCODERS[self.agent.encoder](self.agent.width)
-        if self.agent.user_id:
-            self.user_ids = nn.Embed(
-                len(self.catalogue.users), self.agent.width, embedding_init=nn.zeros_init()
-            )
-        for name, head in self.agent.heads(self.catalogue).items():
-            setattr(self, name, head)
-
-    def encode(self, observation: Observation) -> Array:
-        """[B, width]"""
-        profile, history = self.catalogue.profiles(observation), observation.history
-        if self.agent.user_id:
-            own = rows(self.user_ids.embedding, observation.user) * (observation.user >= 0)[:, None]
-            profile = jnp.concatenate([profile, own], -1)
-        return self.encoder(profile, rows(self.catalogue.items, history), history >= 0)
-
-
-class Networks(NamedTuple):
-    online: Network  # the one being trained
-    frozen: Network  # the same weights, which gradients pass through but do not change
-    target: Network  # a slow average of past weights
-
-
-class DeepAgent(ReplayAgent):
-    """A subclass gives `losses`, and may change its `heads` and the `preference` that ranks items."""
-
-    ranker: ClassVar[str] = "actor"  # the `ItemHead` whose scores choose the slate
     network_type: ClassVar[type[Network]] = Network
 
-    encoder: str = setting("attention", "State encoder.", choices=tuple(ENCODERS))
+    encoder: str = setting("attention", "State encoder.", choices=ENCODERS)
+    tower: str = setting("features", "Item vectors: fixed features, or learned from them.", choices=TOWERS)
     width: int = setting(32, "Size of the state.", low=1, high=4096)
     user_id: bool = setting(False, "Learn a vector for each user, beside the profile.")
     sigma: float = setting(0.06, "Standard deviation of the noise on the preference vector.", low=0, high=1e3)
     rate: float = setting(2e-3, "Learning rate of the encoder and the actor.", low=0)
-    item_rate: float = setting(3e-3, "Learning rate of each item's own bias.", low=0)
+    item_rate: float = setting(3e-3, "Learning rate of each item's own weights, such as its bias.", low=0)
     anneal: float = setting(1e-3, "Rates are divided by sqrt(1 + anneal × updates).", low=0)
     tau: float = setting(0.01, "Share of the way that the target weights move in an update.", above=0, high=1)
 
-    def heads(self, catalogue: Catalogue) -> dict[str, nn.Module]:
-        return {"actor": ItemHead(catalogue.items, 4 * self.width)}
-
-    def preference(self, net: Network, state: Array) -> Preference:
-        """What items are ranked by, before noise. Its vector [B, F] is the papers' hyper-action."""
-        return net.actor(state)
-
     def losses(self, nets: Networks, batch: Transition) -> Metrics:
-        """Scalars to log. The sum of those whose names start with "loss" is minimised."""
+        """Scalars by name. Each is logged, and their sum is minimised. To only log one, stop its gradient."""
         raise NotImplementedError
 
+    def heads(self, catalogue: Catalogue) -> dict[str, nn.Module]:
+        """Flax modules, which become the network's attributes. `catalogue.items` is the tower's vectors."""
+        return {"actor": ItemHead(catalogue.items, 4 * self.width)}
+
+    def ranker(self, net: Network) -> ItemHead:
+        """The head whose `all_scores` turns a preference vector into scores."""
+        return net.actor
+
+    def preference(self, net: Network, state: Array) -> Preference:
+        """What items are ranked by, before any noise."""
+        return net.actor(state)
+
+    def slate_head(self, net: Network) -> SlateHead:
+        """How scores become a slate, in training and in use."""
+        return TopK()
+
+    def exploration(self) -> Exploration:
+        """How training departs from the greedy slate."""
+        return GaussianNoise(self.sigma)
+
+    def optimiser(self) -> optax.GradientTransformation:
+        """Any optax transformation of all the weights. By default, Adam at the rates of each group."""
+        return annealed_adam(self._rate_of_each, self.anneal)
+
     def rates(self) -> Mapping[str, float]:
-        """Learning rates of the heads that do not use `rate`."""
+        """Learning rates, by head, of those that do not use `rate`."""
         return {}
 
     def network(self, params: dict, catalogue: Catalogue) -> Network:
+        """The network, bound to weights such as `state.params`."""
         return self.network_type(self, catalogue).bind({"params": params})
 
-    def rank(self, net: Network, vector: Array, banned: Array | None = None) -> Array:
-        """The slates [B, K] that preference vectors [B, F] choose."""
-        return best_items(getattr(net, self.ranker).all_scores, vector, net.catalogue.slate_size, banned)[0]
+    def ranking(self, net: Network, state: Array, banned: Array | None = None) -> Ranking:
+        """How `net` ranks items for encoded states, for the slate head and exploration to work on."""
+        vector, score = self.preference(net, state).vector, self.ranker(net).all_scores
+        return Ranking(state, vector, score, banned, self.slate_head(net), net.catalogue.slate_size)
 
-    def choose(self, net: Network, state: Array, vector: Array, banned: Array | None) -> Array:
-        """The slates that acting shows. Override it if they depend on more of the state than `vector`."""
-        return self.rank(net, vector, banned)
+    def log_prob(self, net: Network, state: Array, batch: Transition) -> Array:
+        """[B] the log probability that exploring with `net` takes the batch's actions, with its gradient."""
+        ranking = self.ranking(net, state, net.catalogue.not_offered(batch.observation))
+        return self.exploration().log_prob(ranking, batch.action)
 
-    def log_prob(self, mean: Array, vector: Array) -> Array:
-        """[B] log density of the exploring policy at `vector`."""
-        return norm.logpdf(vector, mean, jnp.maximum(self.sigma, 1e-6)).sum(-1)
+    def init(self, key: Array, catalogue: Catalogue) -> Weights:
+        observation = catalogue.blank(1)._replace(carry=self.initial_carry(catalogue, 1))
 
-    def init(self, key: Array, catalogue: Catalogue) -> Descent:
-        # Running the losses once creates exactly the heads that they use.
+        # Running everything once creates exactly the heads that are used.
         def use(net: Network) -> Metrics:
-            return self.losses(Networks(net, net, net), _blank_transition(net))
+            action = self.exploration().act(key, self.ranking(net, net.encode(observation)))
+            batch = _blank_step(observation, action)._replace(keys=key[None])
+            if self.memory().rollout:
+                batch = jax.tree.map(lambda x: x[None], batch)
+            return self.losses(Networks(net, net, net), batch)
 
-        return Descent.start(nn.init(use, self.network_type(self, catalogue))(key)["params"])
+        state = Weights.start(
+            nn.init(use, self.network_type(self, catalogue))(key)["params"], self.optimiser()
+        )
+        return state.replace(served=self._served(state.params, catalogue, observation))
 
     def act(
         self,
         key: Array,
-        state: Descent,
+        state: Weights,
         catalogue: Catalogue,
         observation: Observation,
         banned: Array | None = None,
     ) -> Action:
         net = self.network(state.params, catalogue)
-        encoded = net.encode(observation)
-        mean = self.preference(net, encoded).vector
-        vector = mean + self.sigma * jax.random.normal(key, mean.shape)
-        return Action(self.choose(net, encoded, vector, banned), vector, self.log_prob(mean, vector))
+        return self.exploration().act(key, self.ranking(net, net.encode(observation), banned))
 
-    def update(self, state: Descent, catalogue: Catalogue, batch: Transition) -> tuple[Descent, Metrics]:
+    def update(self, state: Weights, catalogue: Catalogue, batch: Transition) -> tuple[Weights, Metrics]:
         def total(params: dict) -> tuple[Array, Metrics]:
             nets = Networks(*(self.network(p, catalogue) for p in (params, state.params, state.target)))
-            metrics = self.losses(nets, batch)
-            return _minimised(metrics), metrics
-
-        def rate(path: list[str]) -> float:
-            return self.item_rate if path[-1] == "item_bias" else self.rates().get(path[0], self.rate)
+            metrics = checked_losses(self.losses(nets, batch))
+            return jnp.asarray(sum(metrics.values())), metrics
 
         gradients, metrics = jax.grad(total, has_aux=True)(state.params)
-        return state.step(gradients, rate, self.anneal, self.tau), metrics
+        return state.step(gradients, self.optimiser(), self.tau), metrics
 
-    def policy(self, state: Descent) -> dict:
-        """The averaged weights, which rank better than the noisy latest ones, without the critics."""
-        critics = {"v", "q"} - {self.ranker}
-        return {name: weights for name, weights in state.target.items() if name not in critics}
+    def policy(self, state: Weights) -> dict:
+        """The averaged weights, which rank better than the noisy latest ones."""
+        return {name: state.target[name] for name in state.served}
 
     def scores(self, policy: dict, catalogue: Catalogue, observation: Observation) -> Array:
         net = self.network(policy, catalogue)
-        return getattr(net, self.ranker).all_scores(self.preference(net, net.encode(observation)).vector)
+        return self.ranking(net, net.encode(observation)).scores()
+
+    @full_precision()
+    def recommend(
+        self,
+        policy: dict,
+        catalogue: Catalogue,
+        observation: Observation,
+        k: int,
+        banned: Array | None = None,
+    ) -> tuple[Array, Array]:
+        net = self.network(policy, catalogue)
+        if type(head := self.slate_head(net)) is TopK:  # then `scores` decides, which a subclass may change
+            return super().recommend(policy, catalogue, observation, k, banned)
+        return head.choose(self.ranking(net, net.encode(observation), banned)._replace(size=k))
+
+    def _rate_of_each(self, params: dict) -> dict:
+        def within(weights: Any, rate: float) -> Any:
+            def per_item(x: Any) -> bool:
+                return isinstance(x, PerItem)
+
+            return jax.tree.map(lambda x: self.item_rate if per_item(x) else rate, weights, is_leaf=per_item)
+
+        return {name: within(weights, self.rates().get(name, self.rate)) for name, weights in params.items()}
+
+    def _served(self, params: dict, catalogue: Catalogue, observation: Observation) -> tuple[str, ...]:
+        """Traces the policy to see which heads it reads, so that snapshots leave out the critics."""
+
+        def serve(policy: dict) -> Any:
+            slate = self.recommend(policy, catalogue, observation, catalogue.slate_size)
+            scores = self.scores(policy, catalogue, observation)
+            if observation.carry is None:
+                return slate, scores
+            step = _blank_step(observation, Action.plain(slate[0]))
+            return slate, scores, self.remember(policy, catalogue, step)
+
+        read = inputs_read(serve, params)
+        return tuple(name for name in params if any(jax.tree.leaves(read[name])))
 
 
 def click_loss(net: Network, preference: Preference, batch: Transition) -> Array:
-    """Item-wise supervision: cross-entropy between the actor's scores of the slate and its clicks."""
+    """The mean cross-entropy between the actor's scores of the slate, as logits, and its clicks."""
     logits = net.actor.slate_scores(preference, batch.action.slate)
     return optax.sigmoid_binary_cross_entropy(logits, batch.clicks).mean()
 
 
-def _minimised(metrics: Metrics) -> Array:
-    """The sum of the losses, after checking for the slips that would train nothing."""
-    for name, value in metrics.items():
-        if jnp.ndim(value):
-            raise UserError(f"{name} must be a scalar, not of shape {jnp.shape(value)}. Take its mean.")
-        if "loss" in name and not name.startswith("loss"):
-            warnings.warn(f'{name} is logged but not minimised: it does not start with "loss".', stacklevel=2)
-    losses = [value for name, value in metrics.items() if name.startswith("loss")]
-    if not losses:
-        raise UserError(f'Nothing is minimised: none of {list(metrics)} starts with "loss".')
-    return jnp.asarray(sum(losses))
-
-
-def _blank_transition(net: Network) -> Transition:
-    catalogue = net.catalogue
-    observation = Observation(jnp.zeros(1, int), jnp.zeros((1, catalogue.history_length), int))
-    slate = jnp.zeros((1, catalogue.slate_size), int)
-    action = Action(slate, net.agent.preference(net, net.encode(observation)).vector, jnp.zeros(1))
-    return Transition(observation, action, slate > 0, slate * 0.0, jnp.zeros(1, bool), observation)
+def _blank_step(observation: Observation, action: Action) -> Transition:
+    clicks, no = action.slate < 0, jnp.zeros(1, bool)
+    return Transition(observation, action, clicks, clicks.astype(jnp.float32), no, observation, no)

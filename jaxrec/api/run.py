@@ -1,6 +1,6 @@
 """A stored run or sweep, as a notebook sees it."""
 
-import functools
+import contextlib
 import html
 from collections.abc import Iterable, Mapping
 from operator import itemgetter
@@ -15,12 +15,12 @@ from jaxrec.api.arguments import with_home
 from jaxrec.core.config import Values, flatten
 from jaxrec.core.errors import UserError
 from jaxrec.core.files import user_path
-from jaxrec.evaluation.references import REFERENCES
+from jaxrec.evaluation.results import REFERENCES, environment_keys
 from jaxrec.runtime import devices
 from jaxrec.runtime.verbs import verb
 from jaxrec.serving.policy import Policy
 from jaxrec.store import checkpoints, lookup
-from jaxrec.store.folder import RunFolder
+from jaxrec.store.folder import MANIFEST, RunFolder
 from jaxrec.store.formats import read_json
 from jaxrec.sweeps.snapshots import Checkpoint, chosen_snapshots, evaluate_snapshots
 from jaxrec.training.loop import Loop, TrainState
@@ -31,15 +31,36 @@ lazy from jaxrec.reporting.tables import html_table
 
 
 class Run:
-    """Tables are read on each use, so they follow a run that is still training."""
+    """A stored run or sweep. Its tables are read on each use, so they follow one that is still training."""
 
     def __init__(self, path: str | Path) -> None:
         devices.prepare()  # any use of the run starts JAX, and then it would be too late
         self.path = user_path(path)
-        self.folder = RunFolder(self.path.resolve() if self.path.exists() else self.path)
-        self.name = self.folder.path.name
-        self.settings: dict[str, Any] = self.folder.manifest["settings"]
-        self.swept: list[str] = self.folder.manifest["swept"]
+        self._folder = RunFolder(self.path.resolve() if self.path.exists() else self.path)
+        self._read_at = self._stamp(MANIFEST)
+        self._default_policy: dict[Any, Policy] = {}  # by the state of the files that it was loaded from
+        self.name = self._folder.path.name
+
+    @property
+    def folder(self) -> RunFolder:
+        """The files, read again if the run has been extended or replaced."""
+        if (stamp := self._stamp(MANIFEST)) != self._read_at:
+            self._folder, self._read_at = RunFolder(self._folder.path), stamp
+        return self._folder
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """The settings that all runs share, by dotted key."""
+        return self.folder.manifest["settings"]
+
+    @property
+    def swept(self) -> list[str]:
+        """The keys of the grid and of the random search."""
+        return self.folder.manifest["swept"]
+
+    def settings_of(self, run: int) -> dict[str, Any]:
+        """Every setting of row `run` of `results`."""
+        return self.folder.points[run // self.settings["run.seeds"]]
 
     @property
     def results(self) -> pd.DataFrame:
@@ -78,27 +99,33 @@ class Run:
         other = None if env is None else lookup.find(with_home(env))
         return evaluate_snapshots(self.folder, checkpoint, other, flatten(settings or {}))
 
-    def leader(self) -> int:
-        """The row of `results` with the highest reward."""
-        rewards = self.results["reward"]
+    def top_run(self) -> int:
+        """The row of `results` with the highest reward, among those that have trained."""
+        rewards = self.results.query("iteration > 0")["reward"]
         if rewards.isna().all():
-            raise UserError(f"{self.path} has no policy to use: its runs have failed or not yet started.")
+            raise UserError(f"{self.path} has no policy to use: its runs have failed or not yet trained.")
         return int(rewards.idxmax())
 
+    @verb()
     def policy(self, run: int | None = None, checkpoint: Checkpoint = "latest") -> Policy:
-        """The policy of row `run` of `results`; by default, the leader's."""
-        results, run = self.results, self.leader() if run is None else run
+        """The policy of row `run` of `results` (default: `top_run`), at an iteration, "latest" or "best"."""
+        folder, results = self.folder, self.results
+        untrained = str(checkpoint) == "0"
+        run = (0 if untrained and not results["iteration"].any() else self.top_run()) if run is None else run
         if run not in results.index or checkpoint == "all":
             raise UserError(f"Choose one checkpoint, and a run from 0 to {len(results) - 1}.")
         if checkpoint == "best":
             checkpoint = int(self.evaluate(checkpoint="best").set_index("run")["iteration"].get(run, 0))
-        for wave, (iteration,) in chosen_snapshots(self.folder, checkpoint).items():
+        for wave, (iteration,) in chosen_snapshots(folder, checkpoint).items():
             if run in wave.runs and not iteration >= results.loc[run, "failed_at"]:
-                point, source = self.folder.plan.point(run), self.folder.source
-                weights = jax.tree.map(
-                    itemgetter(run - wave.runs.start), self.folder.policies(wave, iteration)
-                )
-                return Policy(point.agent, weights, source.env(point.env).catalogue, source.names(point.env))
+                if iteration == 0 and not untrained:
+                    raise UserError(
+                        f"That is the untrained policy of run {run} ({results.loc[run, 'status']}). "
+                        "Ask for checkpoint 0 if you mean it."
+                    )
+                point = folder.plan.point(run)
+                weights = jax.tree.map(itemgetter(run - wave.runs.start), folder.policies(wave, iteration))
+                return Policy(point.agent, weights, folder.env(point).catalogue)
         raise UserError(
             f"Run {run} has no working policy at that checkpoint: it is {results.loc[run, 'status']}."
         )
@@ -106,13 +133,12 @@ class Run:
     def recommend(
         self, history: Iterable = (), user: Any = None, k: int | None = None, exclude_seen: bool = True
     ) -> pd.DataFrame:
-        """`Policy.recommend` with the default policy, which is loaded once."""
-        return self._default_policy.recommend(history, user, k, exclude_seen)
+        """`Policy.recommend` with the default policy, which is loaded again only when the run has changed."""
+        if (stamp := (self._stamp(MANIFEST), self._stamp("results.csv"))) not in self._default_policy:
+            self._default_policy = {stamp: self.policy()}
+        return self._default_policy[stamp].recommend(history, user, k, exclude_seen)
 
-    @functools.cached_property
-    def _default_policy(self) -> Policy:
-        return self.policy()
-
+    @verb()
     def state(self, run: int = 0) -> tuple[Loop, TrainState]:
         """Row `run`'s latest full checkpoint, critics included, with the pure loop that it belongs to."""
         for wave in self.folder.waves:
@@ -122,8 +148,8 @@ class Run:
                 reverse=True,
             ):
                 if run in wave.runs and (stored := checkpoints.saved(place)):
-                    loop = self.folder.plan.point(run).loop(self.folder.source)
-                    like = jax.eval_shape(Loop.init, loop, 0)
+                    loop = self.folder.loop(run)
+                    like = loop.shapes()
                     like = like if place == wave.states else like._replace(replay=None)
                     states = checkpoints.load(place, stored[-1], like, len(wave.runs))
                     return jax.device_put((loop, jax.tree.map(itemgetter(run - wave.runs.start), states)))
@@ -135,8 +161,7 @@ class Run:
 
     def compare(self, metric: str = "reward") -> pd.DataFrame:
         """Differences between settings, paired by seed, with p-values."""
-        within = [key for key in self.swept if key.startswith("env.")]
-        return compare(self.results, self.swept or "agent", metric, within=within)
+        return compare(self.results, self.swept or "agent", metric, within=environment_keys(self.swept))
 
     def best(self, metric: str = "reward") -> pd.DataFrame:
         """The best setting, picked on some seeds and scored on the others."""
@@ -145,6 +170,13 @@ class Run:
     def plot(self, metric: str = "reward") -> Figure:
         """Learning curves with bands over seeds, and the references."""
         return learning_curve([self], metric)
+
+    def _stamp(self, name: str) -> tuple[int, int] | None:
+        """Changes whenever the file is written, since each write makes a new one."""
+        with contextlib.suppress(OSError):
+            status = (self._folder.path / name).stat()
+            return status.st_ino, status.st_mtime_ns
+        return None
 
     def __repr__(self) -> str:
         counts = ", ".join(
@@ -171,5 +203,5 @@ def evaluate(
     checkpoint: Checkpoint = "latest",
     settings: Values = None,
 ) -> pd.DataFrame:
-    """See `Run.evaluate`."""
+    """`Run.evaluate` of a run or its folder."""
     return load(run).evaluate(env, checkpoint, settings)

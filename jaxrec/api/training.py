@@ -10,7 +10,7 @@ from typing import Any
 from jaxrec.agents import AGENTS, Agent
 from jaxrec.api.arguments import with_home
 from jaxrec.api.run import Run, RunLike, load
-from jaxrec.core.config import Values, merge, read_config
+from jaxrec.core.config import Search, Values, merge, read_config, read_preset
 from jaxrec.core.errors import UserError
 from jaxrec.core.files import staged, user_path
 from jaxrec.runtime import cluster
@@ -19,6 +19,7 @@ from jaxrec.store import lookup
 from jaxrec.store.folder import RunFolder
 from jaxrec.sweeps import runner, watchers
 from jaxrec.sweeps.capacity import plan_waves
+from jaxrec.sweeps.effects import without_idle_settings
 from jaxrec.sweeps.planning import make_plan
 
 
@@ -47,12 +48,19 @@ def sweep(
     Arguments override `settings` (dotted keys), which override the TOML file `config`.
     `callback` gets a `Progress` after each chunk. `force` replaces an earlier run at `out`.
     """
-    flags = {"env": env, "td": td, "samples": samples, "grid": grid, "random": random}
+    flags = {
+        "env": env,
+        "agent": _agent_name(agent),
+        "td": td,
+        "samples": samples,
+        "grid": grid,
+        "random": random,
+    }
     flags |= {"seeds": seeds, "iterations": iterations, "sessions": sessions, "batch": batch}
     given = {key: value for key, value in flags.items() if value is not None}
-    defaults = {"env": "demo", "agent": "hac"}
     from_file = read_config(with_home(config))
-    values, search = merge(defaults, from_file, _agent_values(agent), settings or {}, given)
+    own = _instance_values(agent, merge(from_file)[1])
+    values, search = merge(read_preset("default"), from_file, own, settings or {}, given)
     if "run.log" in values:
         values["run.log"] = with_home(values["run.log"])
 
@@ -60,8 +68,8 @@ def sweep(
     name = "sweep" if search.grid or search.random else values["agent"]
     path = user_path(out or f"runs/{name}-{time.strftime('%Y%m%d-%H%M%S', time.localtime(now))}")
     output = RunFolder.output(path, force)
-    source = lookup.find(with_home(values.pop("env")))
-    plan = make_plan(source, values, *search)
+    source = lookup.find(with_home(values.pop("env", None)))
+    plan = without_idle_settings(make_plan(source, values, *search), source, values.keys() - own.keys())
     watchers.require_tensorboard(plan.settings)
     cluster.on_main_process(lambda: RunFolder.create(output, source, plan, *plan_waves(plan, source, path)))
     return resume(path, callback=callback, progress=progress)
@@ -120,9 +128,19 @@ def _draw_curve(run: Run) -> None:
         run.plot().savefig(draft)
 
 
-def _agent_values(agent: str | type[Agent] | Agent | None) -> dict[str, Any]:
+def _agent_name(agent: str | type[Agent] | Agent | None) -> str | None:
     if agent is None or isinstance(agent, str):
-        return {"agent": agent} if agent else {}
+        return agent or None
     if AGENTS.get(getattr(agent, "name", "")) is not (agent if isinstance(agent, type) else type(agent)):
         raise UserError("Give your learner a `name` that no later class takes: a run stores only the name.")
-    return {"agent": agent.name} | (agent.flat("agent") if isinstance(agent, Agent) else {})
+    return agent.name
+
+
+def _instance_values(agent: Any, from_file: Search) -> dict[str, Any]:
+    """The settings of a learner that is given as an object. Its mere defaults do not undo a file's search."""
+    if not isinstance(agent, Agent):
+        return {}
+    defaults, swept = type(agent)().flat("agent"), from_file.grid | from_file.random
+    return {
+        key: value for key, value in agent.flat("agent").items() if key not in swept or value != defaults[key]
+    }

@@ -15,8 +15,8 @@ from jaxrec.core.config import flatten
 from jaxrec.core.errors import UserError
 from jaxrec.runtime import devices
 from jaxrec.store import lookup
+from jaxrec.sweeps.batched import BatchedRuns
 from jaxrec.sweeps.capacity import Footprint, runs_at_once
-from jaxrec.sweeps.fleet import Fleet
 from jaxrec.sweeps.planning import make_plan
 from jaxrec.training.loop import Loop, TrainState
 
@@ -37,20 +37,20 @@ def time_training(case: Mapping[str, Any], iterations: int | None = None) -> dic
     with warnings.catch_warnings(action="ignore"):  # not every learner has critics and a replay
         plan = make_plan(source, values, {}, {}, 1)
     point, seeds = plan.points[0], len(plan)
-    loop = point.loop(source)
+    loop = point.loop(source.env(point.env))
     runs_at_once(Footprint.of(loop), 0)  # refuses what cannot fit
 
     with measured() as used:
-        fleet = Fleet(loop.env, [point] * seeds, range(seeds), loop.log)
-        states, at = fleet.init(), 0
+        batched = BatchedRuns(loop.env, [point] * seeds, range(seeds), loop.log)
+        states, at = batched.init(), 0
 
         def each(count: int) -> float:
             nonlocal states, at
             started = time.perf_counter()
             if learn:
-                states = fleet.advance(states, at, at + count)
+                states = batched.advance(states, at, at + count)
             else:
-                jax.block_until_ready(fleet.call(_only_act, states, count))
+                jax.block_until_ready(batched.call(_only_act, states, count))
             at += count
             return (time.perf_counter() - started) / count
 
@@ -66,8 +66,8 @@ def time_training(case: Mapping[str, Any], iterations: int | None = None) -> dic
         ),
         "ms_per_iteration": 1e3 * seconds,
         "seed_iterations_per_s": seeds / seconds,
-        "steps_per_s": seeds * point.run.sessions / seconds,
-        "compile_s": sum(fleet.seconds.values()),
+        "steps_per_s": seeds * point.run.sessions * ((learn and point.agent.memory().rollout) or 1) / seconds,
+        "compile_s": sum(batched.seconds.values()),
         "peak_gb": used["peak_gb"],
     }
 

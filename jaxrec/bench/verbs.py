@@ -62,7 +62,7 @@ def time_verbs(env: str | None) -> pd.DataFrame:
         both("save a checkpoint", None, lambda out: checkpoints.save(Path(out), 1, jax.device_get(state), 1))
         both("load a checkpoint", None, lambda _: run.state(0))
         both("evaluate", lambda _: "evaluate run1", lambda _: run.evaluate())
-        items = np.array(simulator.names().items)
+        items = np.array(simulator.ids.items)
         histories = items[np.random.default_rng(0).integers(len(items), size=(20_000, 50))].tolist()
         both(
             "recommend, 1 user",

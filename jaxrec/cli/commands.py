@@ -15,11 +15,11 @@ from jaxrec.cli import options as flag
 from jaxrec.cli.options import values
 from jaxrec.core.config import parse_values, split_pairs
 from jaxrec.core.errors import Stopped
-from jaxrec.core.outputs import FolderOutput
 from jaxrec.runtime.verbs import verb
 lazy from jaxrec.bench import run_suites
 lazy from jaxrec.cli import output
 lazy from jaxrec.cli.reference import settings_page
+lazy from jaxrec.sweeps.snapshots import trained_key
 
 app = Typer(
     help="Seed-parallel training of reinforcement-learning recommenders.",
@@ -40,6 +40,7 @@ def fit(
     users: Annotated[Path | None, Option(help="A table of user features.")] = None,
     items: Annotated[Path | None, Option(help="A table of item features.")] = None,
     settings: flag.Set = None,
+    plugin: flag.Plugin = None,
     force: flag.ForceFolder = False,
     json: flag.Json = False,
 ) -> None:
@@ -124,7 +125,9 @@ def evaluate(
 ) -> None:
     """Play greedy sessions with a run's policies, beside the reference policies."""
     loaded = jaxrec.load(run)
-    output.evaluated(loaded.evaluate(env, checkpoint, values(settings)), loaded.swept, json)
+    table = loaded.evaluate(env, checkpoint, values(settings))
+    keys = [name for key in loaded.swept for name in (trained_key(key), key) if name in table]
+    output.evaluated(table, keys, json)
 
 
 @app.command()
@@ -150,7 +153,6 @@ def recommend(
 
 
 @app.command()
-@verb()
 def export(
     run: flag.RunPath,
     out: Annotated[Path, flag.out("A new folder.")],
@@ -162,8 +164,7 @@ def export(
     json: flag.Json = False,
 ) -> None:
     """Export a policy, so that it runs with JAX alone."""
-    with FolderOutput(out, "exported policy", ("policy.jaxexport", "ids.json"), force).writing() as draft:
-        jaxrec.load(run).policy(row, checkpoint).export(draft, k)
+    jaxrec.load(run).policy(row, checkpoint).export(out, k, force)
     output.wrote(out, json)
 
 
@@ -171,20 +172,18 @@ def export(
 def simulate(
     out: Annotated[Path, flag.out("A .csv or .parquet file.")],
     force: flag.ForceFile = False,
-    env: flag.Env = "demo",
+    env: flag.Env = None,
     users: Annotated[int, Option(help="Users to simulate, one session each.")] = 1000,
     policy: Annotated[
-        str, Option(help="random, popular, constant, oracle, last-viewed, or a run.")
-    ] = "random",
+        str | None, Option(help="random (default), popular, constant, oracle, last-viewed, or a run.")
+    ] = None,
     seed: Annotated[int, Option(help="Seed of the users and their responses.")] = 0,
     settings: flag.Set = None,
     plugin: flag.Plugin = None,
     json: flag.Json = False,
 ) -> None:
     """Write a log of simulated users under a policy."""
-    jaxrec.simulate(
-        env or "demo", users, out, policy=policy, seed=seed, settings=values(settings), force=force
-    )
+    jaxrec.simulate(env, users, out, policy=policy, seed=seed, settings=values(settings), force=force)
     output.wrote(out, json)
 
 

@@ -1,6 +1,7 @@
 """What the commands print: tables for people, or one JSON object."""
 
 import json
+import shlex
 from pathlib import Path
 from typing import Any
 
@@ -29,7 +30,7 @@ def fitted(simulator: Simulator, out: Path, as_json: bool) -> None:
         print(line)
     print("\nOn held-out rows (the baseline adds the item's and the user's rate):")
     _table(simulator.scores())
-    return print(f"\nSaved {out}. Next: jaxrec train --env {out}")
+    return print(f"\nSaved {out}. Next: jaxrec train --env {shlex.quote(str(out))}")
 
 
 def trained(run: Run, as_json: bool) -> None:

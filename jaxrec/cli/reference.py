@@ -1,7 +1,6 @@
 """Writes the settings page from the settings themselves, so that it cannot go stale."""
 
 import json
-import typing
 from typing import Any
 
 import jaxrec.store.lookup  # noqa: F401  (registers RecoGym)
@@ -26,10 +25,7 @@ def settings_page() -> str:
     sections: list[tuple[str, str, type[Settings]]] = [
         ("Runs", "run", RunSettings),
         ("The slate simulator", "env", SlateSettings),
-        *(
-            (f"`--env {name}`", "env", typing.get_type_hints(kind)["settings"])
-            for name, kind in ENVIRONMENTS.items()
-        ),
+        *((f"`--env {name}`", "env", kind.settings_type()) for name, kind in ENVIRONMENTS.items()),
         ("Reading a log (`fit`)", "data", DataSettings),
         ("The response model (`fit`)", "model", ModelSettings),
     ]
@@ -47,7 +43,7 @@ def settings_page() -> str:
 def _learners() -> str:
     rows = ""
     for name in dict.fromkeys(name for agent in AGENTS.values() for name in agent.kinds()):
-        owners = [agent for agent in AGENTS.values() if name in agent.takes()]
+        owners = [agent for agent in AGENTS.values() if name in agent.kinds()]
         by_default: dict[str, list[str]] = {}
         for agent in owners:
             by_default.setdefault(_value(getattr(agent, name)), []).append(agent.name)

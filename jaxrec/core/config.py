@@ -1,7 +1,8 @@
 """Settings as users write them: flags, KEY=VALUE, TOML files and nested dicts, all as flat dotted keys."""
 
 import tomllib
-from collections.abc import Iterable, Mapping
+import warnings
+from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -9,6 +10,7 @@ from jaxrec.core.errors import UserError
 
 type Values = Mapping[str, Any] | None  # settings by dotted key
 
+PRESETS = Path(__file__).parents[1] / "presets"
 ALIASES = {"env.name": "env", "agent.name": "agent", "td": "agent.td"} | {
     name: f"run.{name}" for name in ("seeds", "iterations", "sessions", "batch")
 }
@@ -29,10 +31,13 @@ def flatten(values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
 
 
 def merge(*layers: Mapping[str, Any]) -> tuple[dict[str, Any], Search]:
-    """Flat settings, and what is swept. Later layers override earlier ones."""
+    """Flat settings, and what is swept. A later layer wins, whether it fixes a key or sweeps it."""
     values: dict[str, Any] = {}
-    for layer in layers:
-        values |= flatten(layer)
+    for layer in map(flatten, layers):
+        keys = [_setting_of(key) for key in layer]
+        for key in {key for key in keys if keys.count(key) > 1}:
+            raise UserError(f"{key} is given twice. Give it one value, a grid or a random range.")
+        values = {key: value for key, value in values.items() if _setting_of(key) not in keys} | layer
     for name in ("grid", "random"):
         if name in values:
             raise UserError(f"{name} must map settings to their values, not be {values[name]!r}.")
@@ -43,6 +48,19 @@ def merge(*layers: Mapping[str, Any]) -> tuple[dict[str, Any], Search]:
     return fixed, Search(flatten(section(values, "grid")), flatten(section(values, "random")), samples)
 
 
+def _setting_of(key: str) -> str:
+    """The setting that a key fixes or sweeps."""
+    name = key.removeprefix("grid.").removeprefix("random.")
+    return ALIASES.get(name, name)
+
+
+def hides(name: str, exists: bool, built_in: Collection[str]) -> bool:
+    """Passes on `exists`: whether the user has a file or folder called `name`, which wins over a built-in."""
+    if exists and name in built_in:
+        warnings.warn(f"Using your own ./{name}, and not the built-in {name!r}.", stacklevel=2)
+    return exists
+
+
 def section(values: Mapping[str, Any], name: str) -> dict[str, Any]:
     """The values under "name.", without that prefix."""
     return {
@@ -51,15 +69,22 @@ def section(values: Mapping[str, Any], name: str) -> dict[str, Any]:
 
 
 def read_config(path: str | Path | None) -> dict[str, Any]:
+    """The settings in a TOML file, or in the preset of that name."""
     if path is None:
         return {}
-    preset = Path(__file__).parent / "presets" / f"{path}.toml"
+    presets = {file.stem: file for file in PRESETS.glob("*.toml")}
+    if isinstance(path, str) and not hides(path, Path(path).is_file(), presets):
+        path = presets.get(path, path)
     try:
-        return tomllib.loads(
-            (preset if str(path).isalpha() and preset.exists() else Path(path)).read_text("utf-8-sig")
-        )
+        return tomllib.loads(Path(path).read_text("utf-8-sig"))
     except (OSError, ValueError) as error:
         raise UserError(f"Cannot read the settings file {path}: {error}") from error
+
+
+def read_preset(name: str) -> dict[str, Any]:
+    """The flat settings in a file of `jaxrec/presets`, or none if there is no such file."""
+    path = PRESETS / f"{name}.toml"
+    return flatten(read_config(path)) if path.is_file() else {}
 
 
 def parse_value(text: str) -> Any:

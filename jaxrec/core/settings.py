@@ -10,14 +10,12 @@ import inspect
 import math
 import numbers
 import typing
-from collections.abc import Mapping, Sequence
-from typing import Any, ClassVar, Self, TypeVar, dataclass_transform
-
-import jax
+from collections.abc import Collection, Mapping
+from typing import Any, ClassVar, Self, dataclass_transform
 
 from jaxrec.core.errors import UserError, unknown
+from jaxrec.core.trees import register
 
-T = TypeVar("T")
 LARGEST_INT = 2**31 - 1  # counters and sizes are int32 on the device
 
 
@@ -29,11 +27,16 @@ class Rule:
     low: float = -math.inf
     high: float = math.inf
     above: float = -math.inf
-    choices: Sequence[str] = ()
+    choices: Collection[str] = ()
+    method: bool = False  # it chooses a method, so giving it to a learner that lacks it is an error
+    label: bool = False  # results show it beside the learner's name
 
 
 def setting[T](default: T, help: str, **limits: Any) -> T:
-    """Declares a field of a `Settings` class, with the limits of a `Rule`."""
+    """Declares a field of a `Settings` class, with its default and a sentence for `jaxrec settings`.
+
+    `limits` may hold `low` and `high` (inclusive), `above` (exclusive), or the `choices` of a text.
+    """
     return dataclasses.field(default=default, metadata={"rule": Rule(help, **limits)})
 
 
@@ -45,11 +48,12 @@ class Settings:
     structural: ClassVar[tuple[str, ...]] = ()  # floats that tables are built from, so runs cannot share them
 
     def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
         inherited = {field.name for field in dataclasses.fields(cls)}
         for name in (inherited & vars(cls).keys()) - inspect.get_annotations(cls).keys():
             raise UserError(f"{cls.__name__}.{name} needs a type annotation, or its new default is ignored.")
         dataclasses.dataclass(frozen=True, kw_only=True)(cls)
-        _register(cls)
+        register(cls, [name for name, kind in cls.kinds().items() if kind is float])
 
     @classmethod
     @functools.cache
@@ -88,22 +92,8 @@ class Settings:
         return tuple((k, getattr(self, k)) for k, kind in kinds if kind is not float or k in self.structural)
 
     def replace(self, **changes: Any) -> Self:
+        """A copy with these values changed, unchecked."""
         return dataclasses.replace(self, **changes)
-
-
-def _register(cls: type[Settings]) -> None:
-    """With `register_dataclass`, two classes of the same fields compare equal, and jit can mix them up."""
-    traced = [name for name, kind in cls.kinds().items() if kind is float]
-    static = [name for name in cls.kinds() if name not in traced]
-
-    def flatten(settings: Settings) -> tuple[list, tuple]:
-        leaves = [(jax.tree_util.GetAttrKey(name), getattr(settings, name)) for name in traced]
-        return leaves, (cls, *(getattr(settings, name) for name in static))
-
-    def unflatten(fixed: tuple, leaves: Any) -> Settings:
-        return cls(**dict(zip([*static, *traced], [*fixed[1:], *leaves], strict=True)))
-
-    jax.tree_util.register_pytree_with_keys(cls, flatten, unflatten)
 
 
 def _convert(key: str, value: Any, kind: Any, rule: Rule) -> Any:
@@ -130,3 +120,6 @@ def _convert(key: str, value: Any, kind: Any, rule: Rule) -> Any:
         if broken:
             raise UserError(f"{key} must be {limit}, not {value!r}.")
     return number
+
+
+register(Settings, [])  # for a world without settings of its own

@@ -20,7 +20,7 @@ def demo_tables(seed: int) -> tuple[pd.DataFrame, pd.DataFrame, pd.DataFrame]:
     rng = np.random.default_rng(seed)
     genre = rng.permutation(ITEMS) % len(GENRES)  # [N]
     quality = rng.normal(0, 0.5, ITEMS)
-    fame = 0.6 * quality + rng.normal(0, 0.6, ITEMS)
+    log_popularity = 0.6 * quality + rng.normal(0, 0.6, ITEMS)
 
     # Everyone loves one genre and likes a second. Age hints at the first, but only the history tells.
     ranks = rng.permuted(np.tile(np.arange(len(GENRES)), (USERS, 1)), axis=1)  # [U, genres]
@@ -29,7 +29,7 @@ def demo_tables(seed: int) -> tuple[pd.DataFrame, pd.DataFrame, pd.DataFrame]:
     logit = -1.3 + taste + quality + rng.normal(0, 0.25, (USERS, 1))
 
     # Famous items and those to a user's taste are shown more often, and none is shown twice.
-    exposure = fame + 0.15 * taste + rng.gumbel(size=(USERS, ITEMS))
+    exposure = log_popularity + 0.15 * taste + rng.gumbel(size=(USERS, ITEMS))
     shown = exposure.argsort(axis=1).argsort(axis=1) >= ITEMS - rng.integers(50, 151, (USERS, 1))
     user, item = np.nonzero(shown)
     log = pd.DataFrame(

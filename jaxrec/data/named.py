@@ -74,7 +74,8 @@ def download(name: str, settings: DataSettings) -> Path:
     version = hashlib.sha256((url if checksum == "none" else checksum).encode()).hexdigest()[:12]
     folder = cache_folder() / name / version
     file = Path(urlsplit(url).path)
-    pooch.get_logger().setLevel("WARNING")
+    level = pooch.get_logger().level
+    pooch.get_logger().setLevel("WARNING")  # it would print the URL, which may hold a password
     bar = _ProgressBar(f"Downloading {name}")
     try:
         return Path(
@@ -98,6 +99,7 @@ def download(name: str, settings: DataSettings) -> Path:
         ) from error
     finally:
         bar.close()
+        pooch.get_logger().setLevel(level)
 
 
 def _cause(error: OSError) -> str:

@@ -1,77 +1,58 @@
-"""What every environment offers. The loop, the agents and evaluation know nothing else about it.
+"""What every world offers. The loop, the learners and evaluation know nothing else about it.
 
-Shapes: B sessions, K items a slate, H items of history, N items, U users.
+Shapes: B sessions, K items a slate, H items of history, N items.
 """
 
-from typing import Any, ClassVar, NamedTuple, Self
+import typing
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, ClassVar, Self
 
 import jax
-import jax.numpy as jnp
-from flax import struct
 from jax import Array
+lazy from pandas import DataFrame
+
+from jaxrec.core.catalogue import Catalogue, Names
+from jaxrec.core.errors import UserError
+from jaxrec.core.experience import PADDING, Observation, Step, Transition
+from jaxrec.core.settings import Settings
+from jaxrec.core.trees import Tree, static
+from jaxrec.ops.arrays import where_sessions
+
+__all__ = ["PADDING", "Catalogue", "Environment", "Names", "Observation", "Step", "static", "where_sessions"]
 
 ENVIRONMENTS: dict[str, type[Environment]] = {}
-PADDING = -1
 TRAINING_SAMPLE = 10_000
-State = Any  # a pytree private to the environment, every leaf with a leading axis of B
+type State = Any  # a pytree private to the world, every leaf with a leading axis of B
 
 
-class Observation(NamedTuple):
-    user: Array  # [B] int32, a row of `Catalogue.users`
-    history: Array  # [B, H] item numbers, oldest first, padded on the left with PADDING
-
-
-class Step(NamedTuple):
-    """What happened when a slate was shown."""
-
-    successor: Observation  # the same session's next observation, even if the session has ended
-    clicks: Array  # [B, K] bool
-    rewards: Array  # [B, K] each item's reward; the step's reward is their mean
-    chances: Array  # [B, K] true click probabilities: for metrics, never shown to an agent
-    left: Array  # [B] bool: the user left, so the future is worth nothing
-    timed_out: Array  # [B] bool: a step limit ended the session, so values still bootstrap
-
-    @property
-    def ended(self) -> Array:
-        return self.left | self.timed_out
-
-
-class Catalogue(struct.PyTreeNode):
-    """All that an agent may know in advance: features, but no click model."""
-
-    items: Array  # [N, F] float32, columns of about unit variance, the most telling first
-    users: Array  # [U, G] float32; one row of zeros where users are anonymous
-    popularity: Array  # [N] float32: how often the training log chose each item
-    slate_size: int = struct.field(pytree_node=False)
-    history_length: int = struct.field(pytree_node=False)
-    # Whether a profile ends with the direction [F] of the items that its user likes.
-    tastes: bool = struct.field(pytree_node=False, default=False, kw_only=True)
-    contexts: dict[str, Any] = struct.field(default_factory=dict, kw_only=True)  # fitted features, by name
-
-    def profiles(self, observation: Observation) -> Array:
-        """[B, G]"""
-        return jnp.take(self.users, observation.user, axis=0, mode="clip")
-
-
-class Environment(struct.PyTreeNode):
+class Environment(Tree):
     """A batch of simulated users. Subclasses add their tables as fields; every method is pure.
 
     Tables are shared by all runs of a sweep, while the floats in `settings` can differ between runs.
     """
 
-    name: ClassVar[str]  # a subclass that sets it can be asked for by that name
-    suggested: ClassVar[dict[str, dict[str, Any]]] = {}  # by learner: settings that replace its defaults here
-    settings: Any  # a `jaxrec.core.settings.Settings`
+    name: ClassVar[str]
+    """A subclass that sets it can be asked for by that name."""
+    registry: ClassVar[dict[str, Any]] = ENVIRONMENTS
+    settings: Any
+    """A `jaxrec.Settings`. Annotate this field with your own subclass, whose fields become `env.*` keys."""
     catalogue: Catalogue
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
         if "name" in vars(cls):
-            ENVIRONMENTS[cls.name] = cls
+            cls.registry[cls.name] = cls
+
+    @classmethod
+    def settings_type(cls) -> type[Settings]:
+        """The class that `settings` is annotated with."""
+        kind = typing.get_type_hints(cls)["settings"]
+        return Settings if kind is Any else kind
 
     @classmethod
     def create(cls, settings: Any) -> Self:
-        """Builds the tables on the host. The annotation of the `settings` field gives their class."""
+        """Builds the tables, on the host."""
         raise NotImplementedError
 
     @classmethod
@@ -84,6 +65,7 @@ class Environment(struct.PyTreeNode):
         raise NotImplementedError
 
     def observe(self, state: State) -> Observation:
+        """What a learner sees of the sessions."""
         raise NotImplementedError
 
     def step(self, key: Array, state: State, slate: Array) -> tuple[State, Step]:
@@ -91,22 +73,32 @@ class Environment(struct.PyTreeNode):
         raise NotImplementedError
 
     def click_logits(self, state: State) -> Array:
-        """[B, N] privileged scores that rise with the true click probability, for the references."""
+        """[B, N] scores that rise with the true click probability. Only the reference policies see them."""
         raise NotImplementedError
 
     def chance(self, logits: Array) -> Array:
         """The click probability that `click_logits` stands for."""
         return jax.nn.sigmoid(logits)
 
-    def banned(self, state: State) -> Array | None:
-        """[B, any] items that a policy should not show now (PADDING bans nothing), if there are any."""
+    def click_values(self) -> Array | None:
+        """[N] what a click on each item earns, if items differ. The references weigh chances by it."""
         return None
 
+    def banned(self, state: State) -> Array | None:
+        """[B, any] items not to show now (`PADDING` bans nothing). By default, all but the candidates."""
+        return self.catalogue.not_offered(self.observe(state))
+
     def training_histories(self) -> Array:
-        """[U, H] what features may be fitted on: by default, a sample of training's start states."""
+        """[users, H] what features may be fitted on: by default, a sample of training's start states."""
         return self.observe(self.reset(jax.random.key(0), TRAINING_SAMPLE)).history
 
+    def read_log(self, path: Path) -> Transition:
+        """The rows of the file that `run.log` names. If `successor` is None, each row's is the next row."""
+        raise UserError("run.log needs a world with a `read_log` method, and this one has none.")
 
-def where_sessions(chosen: Array, new: State, old: State) -> State:
-    """Takes the sessions marked in `chosen` [B] from `new`, and the others from `old`."""
-    return jax.tree.map(lambda a, b: jnp.where(chosen.reshape(-1, *[1] * (a.ndim - 1)), a, b), new, old)
+    def own_log(self, users: int, choose: Any, seed: int) -> Iterator[DataFrame] | None:
+        """What `simulate` writes, if the world has a log format of its own.
+
+        `choose` maps (world, key, state) to slates. If it is None, items are shown uniformly at random.
+        """
+        return None

@@ -17,7 +17,7 @@ from jaxrec.core.errors import UserError
 FEW_CLICKS = 10  # below this, a sum of weighted clicks is too skewed for a symmetric interval
 
 
-class Logged(Protocol):
+class BanditLog(Protocol):
     """What the estimates read of a log, such as `jaxrec.envs.recogym.Impressions`."""
 
     @property
@@ -36,19 +36,19 @@ class Estimate(NamedTuple):
     effective_size: float  # the number of unweighted impressions that would say as much (Kish)
 
 
-def ips(log: Logged, target: ArrayLike) -> Estimate:
+def ips(log: BanditLog, target: ArrayLike) -> Estimate:
     """Inverse propensity scoring (Eq. 13). `target` is the policy's probability of each logged action."""
     weights = _weights(log, target)
     return ratio_by_user(log.user, weights * log.click)._replace(effective_size=_effective_size(weights))
 
 
-def self_normalised(log: Logged, target: ArrayLike) -> Estimate:
+def self_normalised(log: BanditLog, target: ArrayLike) -> Estimate:
     """IPS over the mean weight: slightly biased, but always a valid rate."""
     weights = _weights(log, target)
     return ratio_by_user(log.user, weights * log.click, weights)
 
 
-def doubly_robust(log: Logged, target: ArrayLike, predicted: ArrayLike, expected: ArrayLike) -> Estimate:
+def doubly_robust(log: BanditLog, target: ArrayLike, predicted: ArrayLike, expected: ArrayLike) -> Estimate:
     """A click model's estimate, corrected by IPS of its residuals. Fit the model on other users.
 
     `predicted` is the model's click probability for the logged action, and `expected` its mean under the
@@ -75,7 +75,7 @@ def ratio_by_user(user: ArrayLike, values: ArrayLike, weights: ArrayLike | None 
     return Estimate(value, error, value - reach, value + reach, _effective_size(weights))
 
 
-def _weights(log: Logged, target: ArrayLike) -> np.ndarray:
+def _weights(log: BanditLog, target: ArrayLike) -> np.ndarray:
     propensity = np.asarray(log.propensity, np.float64)
     if invalid := np.count_nonzero(~((propensity > 0) & (propensity <= 1))):
         raise UserError(
@@ -90,7 +90,7 @@ def _weights(log: Logged, target: ArrayLike) -> np.ndarray:
     return weights
 
 
-def _probabilities(name: str, values: ArrayLike, log: Logged) -> np.ndarray:
+def _probabilities(name: str, values: ArrayLike, log: BanditLog) -> np.ndarray:
     values = np.asarray(values, np.float64)
     if values.shape not in ((), log.click.shape):
         raise UserError(f"The {name} have shape {values.shape}, but there are {len(log.click)} impressions.")

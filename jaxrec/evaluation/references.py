@@ -1,26 +1,28 @@
 """The four policies that every result stands beside."""
 
 import functools
+from collections.abc import Callable
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jaxrec.core import tracing
 from jaxrec.core.settings import Settings
 from jaxrec.envs.protocol import Environment, State
+from jaxrec.evaluation.results import REFERENCES
 from jaxrec.evaluation.sessions import REPORTED, Outcomes, figures, play, session_key, start_states
+from jaxrec.ops.arrays import length
 from jaxrec.ops.topk import best_items, block_size
-from jaxrec.replay import length
-from jaxrec.store.source import Source
 
-REFERENCES = ("random", "popular", "constant", "oracle")
 MOST_DRAWS = 4096
 REFERENCE_FIGURES = (*REFERENCES, "gap_se", *(f"{name}_{x}" for x in ("depth", "ctr") for name in REFERENCES))
 
 
 def fixed_rankings(env: Environment, starts: State) -> Array:
-    """[2, N] the scores of `popular`, and of `constant`: the mean true click probability over `starts`."""
+    """[2, N] the scores of `popular`, and of `constant`: each item's mean expected reward over `starts`."""
     count, items = length(starts), len(env.catalogue.items)
     size = min(count, block_size(items))
     numbers = jnp.arange(-(-count // size) * size).reshape(-1, size)
@@ -30,7 +32,14 @@ def fixed_rankings(env: Environment, starts: State) -> Array:
         # The logit breaks ties between items whose chance has saturated.
         return total + (block < count) @ (env.chance(logits) + 1e-5 * jax.nn.sigmoid(logits)), None
 
-    return jnp.stack([env.catalogue.popularity, jax.lax.scan(add, jnp.zeros(items), numbers)[0] / count])
+    chances, values = jax.lax.scan(add, jnp.zeros(items), numbers)[0] / count, env.click_values()
+    return jnp.stack([env.catalogue.popularity, chances if values is None else chances * values])
+
+
+def _myopic_scores(env: Environment, state: State) -> Array:
+    """[B, N] scores that rise with each item's expected reward now."""
+    logits, values = env.click_logits(state), env.click_values()
+    return logits if values is None else env.chance(logits) * values
 
 
 def reference_slates(
@@ -44,10 +53,10 @@ def reference_slates(
         return jax.lax.switch(
             which,
             [
-                lambda: _random_scores(keys, items),
+                lambda: _random_scores(keys, items).astype(rankings.dtype),
                 lambda: jnp.broadcast_to(rankings[0], (len(keys), items)),
                 lambda: jnp.broadcast_to(rankings[1], (len(keys), items)),
-                lambda: env.click_logits(state),
+                lambda: _myopic_scores(env, state).astype(rankings.dtype),
             ],
         )
 
@@ -64,7 +73,7 @@ def _random_scores(keys: Array, items: int) -> Array:
     return jnp.zeros((items, len(keys))).at[drawn, jnp.arange(len(keys))[:, None]].max(earliness).T
 
 
-@functools.partial(jax.jit, static_argnames="sessions")
+@functools.partial(tracing.jit, static_argnames="sessions")
 def play_references(env: Environment, key: Array, sessions: int) -> Outcomes:
     """Outcomes with a leading axis in the order of REFERENCES."""
     rankings = fixed_rankings(env, start_states(env, key, sessions))
@@ -86,8 +95,10 @@ def reference_figures(env: Environment, key: Array, sessions: int) -> dict[str, 
     )
 
 
-def references_for(source: Source, settings: list[Settings], sessions: int) -> list[dict[str, float]]:
+def references_for(
+    envs: Callable[[Any], Environment], settings: list[Settings], sessions: int
+) -> list[dict[str, float]]:
     """`reference_figures` on the reported sessions under each of `settings`, played once if they repeat."""
     key = session_key(REPORTED)
-    found = {one: reference_figures(source.env(one), key, sessions) for one in dict.fromkeys(settings)}
+    found = {one: reference_figures(envs(one), key, sessions) for one in dict.fromkeys(settings)}
     return [found[one] for one in settings]

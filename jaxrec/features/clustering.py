@@ -9,15 +9,15 @@ from typing import Self
 import jax
 import jax.numpy as jnp
 import numpy as np
-from flax import struct
 from jax import Array
 
 from jaxrec.core.errors import UserError
+from jaxrec.core.trees import Tree
 
 NEAREST = 1e-30  # the squared distance of a point that lies on a centre, so that its logarithm is finite
 
 
-class FuzzyClusters(struct.PyTreeNode):
+class FuzzyClusters(Tree):
     mean: Array  # [D]
     whitener: Array  # [D, D] turns Mahalanobis distances into Euclidean ones
     centres: Array  # [C, D] whitened

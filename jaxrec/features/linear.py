@@ -7,17 +7,17 @@ from typing import Self
 
 import jax.numpy as jnp
 import numpy as np
-from flax import struct
 from jax import Array
 
 from jaxrec.core.errors import UserError
-from jaxrec.envs.protocol import PADDING
+from jaxrec.core.experience import PADDING
+from jaxrec.core.trees import Tree, static
 from jaxrec.features.matrices import count_matrix, top_eigenvectors
 
 DECAY = 0.7
 
 
-class Feature(struct.PyTreeNode):
+class Feature(Tree):
     """A fitted description of users. It is a pytree, and both methods can be jitted."""
 
     def transform(self, history: Array) -> Array:
@@ -32,7 +32,7 @@ class Feature(struct.PyTreeNode):
 class Counts(Feature):
     """Views of each item, each weighted by `decay` to the power of the number of views since."""
 
-    items: int = struct.field(pytree_node=False)
+    items: int = static()
     decay: float = 1.0
 
     def transform(self, history: Array) -> Array:
@@ -59,7 +59,7 @@ class SVD(Feature):
         return (share[:, :, None] * self.components[history]).sum(1)
 
     def scores(self, history: Array) -> Array:
-        return self.transform(history) @ self.components.T
+        return jnp.matmul(self.transform(history), self.components.T, precision="highest")
 
 
 def tally(history: Array, weights: Array, items: int) -> Array:

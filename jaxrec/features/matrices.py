@@ -3,7 +3,7 @@
 import numpy as np
 import scipy  # which loads `sparse` on first use, so that only fitting pays for it
 
-from jaxrec.envs.protocol import PADDING
+from jaxrec.core.experience import PADDING
 
 
 def histories_at(views: np.ndarray, start: np.ndarray, stop: np.ndarray, length: int) -> np.ndarray:

@@ -6,7 +6,7 @@ import numpy as np
 from jax import Array
 
 from jaxrec.core.errors import UserError, unknown
-from jaxrec.envs.protocol import PADDING
+from jaxrec.core.experience import PADDING
 from jaxrec.features.linear import DECAY, SVD, Counts, Feature
 from jaxrec.features.sublinear import EntiretyPlan, SubLinEmb
 

@@ -8,11 +8,11 @@ from typing import Self
 import jax
 import jax.numpy as jnp
 import numpy as np
-from flax import struct
 from jax import Array
 
 from jaxrec.core.errors import UserError
-from jaxrec.envs.protocol import PADDING
+from jaxrec.core.experience import PADDING
+from jaxrec.core.trees import static
 from jaxrec.features.clustering import FuzzyClusters
 from jaxrec.features.expectation import in_blocks
 from jaxrec.features.linear import DECAY, SVD, Counts, Feature, tally
@@ -35,8 +35,8 @@ class SubLinEmb(Feature):
     dominant: Array  # [U] each training user's strongest cluster
     viewed: Array  # [U, any] the distinct items of each training user, padded
     frequencies: Array  # [U, any] their shares of that user's views
-    neighbours: int = struct.field(pytree_node=False)
-    blocks: int = struct.field(pytree_node=False)
+    neighbours: int = static()
+    blocks: int = static()
 
     @classmethod
     def fit(

@@ -1,71 +1,17 @@
-"""The papers' losses, each for one sample. Batch them with `jax.vmap`.
+"""The mathematics of learning values, free of any network."""
 
-A value is a scalar, or a vector [M] of quantiles when `distance` is a quantile loss. `discount` is
-gamma, or 0 once the user has left. Targets never receive a gradient. Equation numbers are those of
-"Value Function Decomposition in Markov Recommendation Process".
-"""
+from jaxrec.losses.quantiles import cvar_weights, quantile_huber, quantile_levels
+from jaxrec.losses.returns import generalised_advantages
+from jaxrec.losses.td import action_td, qtd, squared, state_td, vtd
 
-from collections.abc import Callable
-
-import chex
-import jax.numpy as jnp
-from jax import Array
-from jax.lax import stop_gradient
-from jax.typing import ArrayLike
-
-Distance = Callable[[Array, Array], Array]
-
-
-def squared(estimate: Array, target: Array) -> Array:
-    chex.assert_equal_shape([estimate, target])
-    return jnp.sum((target - estimate) ** 2)
-
-
-def quantile_levels(count: int) -> Array:
-    """The probabilities [M] that `count` quantiles stand for: the midpoints of equal slices."""
-    return (jnp.arange(count) + 0.5) / count
-
-
-def quantile_huber(estimate: Array, target: Array, threshold: ArrayLike = 1.0) -> Array:
-    """Quantile regression of `estimate` [M] on the samples `target` [any] (Dabney et al., 2018).
-
-    Threshold 0 is the absolute error, which finds quantiles. One above every error finds expectiles.
-    """
-    chex.assert_rank([estimate, target], 1)
-    errors = target[None, :] - estimate[:, None]
-    size = jnp.abs(errors)
-    inner = jnp.minimum(size, threshold)
-    huber = jnp.where(jnp.equal(threshold, 0), size, inner * (size - inner / 2))
-    weights = jnp.abs(quantile_levels(len(estimate))[:, None] - (errors < 0))
-    return (weights * huber).mean(1).sum()
-
-
-def cvar_weights(count: int, share: ArrayLike) -> Array:
-    """Weights [M] on quantiles that average the worst `share` of outcomes. A share of 1 is the mean."""
-    return jnp.divide(jnp.clip(share * count - jnp.arange(count), 0, 1), share * count)
-
-
-def vtd(v: Array, reward: Array, discount: Array, next_v: Array, distance: Distance = squared) -> Array:
-    """Standard TD for V (Eq. 3): V(s) against r + γ V(s')."""
-    return _bootstrapped(v, reward, discount, next_v, distance)
-
-
-def qtd(q: Array, reward: Array, discount: Array, next_q: Array, distance: Distance = squared) -> Array:
-    """Standard TD for Q (Eq. 5): Q(s, a) against r + γ Q(s', a')."""
-    return _bootstrapped(q, reward, discount, next_q, distance)
-
-
-def action_td(q: Array, reward: Array, discount: Array, next_v: Array, distance: Distance = squared) -> Array:
-    """actionTD (Eq. 14): Q(s, a) against r + γ V(s'), free of the next action's randomness."""
-    return _bootstrapped(q, reward, discount, next_v, distance)
-
-
-def state_td(v: Array, q: Array, beta: ArrayLike = 1.0, distance: Distance = squared) -> Array:
-    """β-weighted stateTD (Eq. 18): V(s) against Q(s, a), free of the user's randomness."""
-    chex.assert_rank(beta, 0)
-    return distance(v, stop_gradient(q)) * stop_gradient(beta)
-
-
-def _bootstrapped(value: Array, reward: Array, discount: Array, after: Array, distance: Distance) -> Array:
-    chex.assert_rank([reward, discount], 0)
-    return distance(value, stop_gradient(reward + discount * after))
+__all__ = [
+    "action_td",
+    "cvar_weights",
+    "generalised_advantages",
+    "qtd",
+    "quantile_huber",
+    "quantile_levels",
+    "squared",
+    "state_td",
+    "vtd",
+]

@@ -3,12 +3,17 @@
 `present` [B, H] is false for padding, which never affects the result.
 """
 
+from typing import Any
+
 import flax.linen as nn
 import jax.numpy as jnp
 from jax import Array, lax
 
+from jaxrec.core.registry import Registry
 from jaxrec.networks.layers import MLP
 
+ENCODERS = Registry[Any]()
+"""Encoders by name. Add a Flax module with `@ENCODERS.register(NAME)`; it is built as `Module(width)`."""
 HEADS = 4
 MASKED = -1e9
 
@@ -32,8 +37,9 @@ class Pool(nn.Module):
         return (weights @ items).reshape(batch, HEADS * features)
 
 
+@ENCODERS.register("attention")
 class AttentionEncoder(nn.Module):
-    """The authors' released encoder: the profile attends over the history, blind to its order."""
+    """The profile attends over the history, blind to its order, as in the TD paper's released code."""
 
     width: int
 
@@ -43,8 +49,9 @@ class AttentionEncoder(nn.Module):
         return nn.LayerNorm()(nn.Dense(self.width)(jnp.concatenate([pooled, profile], -1)))
 
 
+@ENCODERS.register("sasrec")
 class SasrecEncoder(nn.Module):
-    """The paper's encoder: a causal two-layer post-norm Transformer, read at its last position."""
+    """A causal two-layer Transformer (Kang and McAuley, 2018), read at its last position."""
 
     width: int
 
@@ -63,6 +70,3 @@ class SasrecEncoder(nn.Module):
     def feed_forward(self, x: Array) -> Array:
         x = nn.LayerNorm()(x)
         return nn.LayerNorm()(x + MLP([2 * self.width], self.width)(x))
-
-
-ENCODERS = {"attention": AttentionEncoder, "sasrec": SasrecEncoder}

@@ -1,10 +1,13 @@
 """Small pieces that every network uses."""
 
 from collections.abc import Sequence
+from typing import Any, Self
 
 import flax.linen as nn
 import jax.numpy as jnp
 from jax import Array
+
+from jaxrec.core.trees import Tree
 
 
 class MLP(nn.Module):
@@ -22,11 +25,27 @@ class MLP(nn.Module):
         return nn.Dense(self.outputs, kernel_init=init)(x)
 
 
-def rows(table: Array, numbers: Array) -> Array:
-    """`table[numbers]` as one bare gather. Padding reads row 0, so the caller must mask it."""
-    return jnp.take(table, numbers, axis=0, mode="clip")
+class PerItem(Tree, nn.meta.AxisMetadata):
+    """Marks weights with a row for each item. Few batches touch a row, so they get a rate of their own.
+
+    A module reads such a parameter as a plain array.
+    """
+
+    value: Array
+
+    def unbox(self) -> Array:
+        return self.value
+
+    def replace_boxed(self, val: Any) -> Self:
+        return self.replace(value=val)
+
+    def add_axis(self, index: int, params: dict) -> Self:
+        return self
+
+    def remove_axis(self, index: int, params: dict) -> Self:
+        return self
 
 
-def unit(vectors: Array) -> Array:
-    """Scales the last axis to length 1. Zero stays zero."""
-    return vectors / jnp.sqrt(jnp.sum(vectors**2, -1, keepdims=True) + 1e-12)
+def per_item_zeros(key: Array, shape: Sequence[int]) -> PerItem:
+    """An initialiser for `nn.Module.param`."""
+    return PerItem(jnp.zeros(shape, jnp.float32))

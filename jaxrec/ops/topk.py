@@ -8,6 +8,9 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
+from jaxrec.core.errors import UserError
+from jaxrec.ops.arrays import length
+
 GROUP = 8
 LANES = 32  # blocks hold a multiple of this many sessions, which fills whole vector registers
 FEW = 16  # beyond this k, sorting beats taking one maximum after another
@@ -15,10 +18,12 @@ FEW = 16  # beyond this k, sorting beats taking one maximum after another
 
 def top_k(scores: Array, k: int) -> Array:
     """The columns [B, k] of each row's k highest `scores` [B, N], best first."""
+    if k > scores.shape[1]:
+        raise UserError(f"A slate of {k} cannot be filled from {scores.shape[1]} items.")
     if k > FEW:
         # Without the barrier XLA may merge a later slice into top_k and fall back to a full sort.
         return lax.optimization_barrier(lax.top_k(scores, k))[1]
-    return _by_groups(scores.T, k).T
+    return _by_groups(scores.T, k).T.astype(jnp.int32)
 
 
 def _by_groups(scores: Array, k: int) -> Array:
@@ -67,22 +72,28 @@ def best_items(
     Items in `banned` [B, any] come last, with a score of -inf; negative entries ban nothing.
     """
 
-    items = jax.eval_shape(score, sessions).shape[1]
+    items = jax.eval_shape(lambda: score(sessions)).shape[1]
     return in_blocks(lambda block: best_allowed(score(block[0]), k, block[1]), (sessions, banned), items)
 
 
 def best_allowed(scores: Array, k: int, banned: Array | None) -> tuple[Array, Array]:
     """`best_items` for `scores` [B, N] that are already worked out."""
-    if banned is not None:
-        places = scores.T.at[banned, jnp.arange(scores.shape[0])[:, None]]
-        scores = places.set(-jnp.inf, mode="drop", wrap_negative_indices=False).T
+    scores = without(scores, banned)
     items = top_k(scores, k)
     return items, _pick(scores.T, items.T).T
 
 
+def without(scores: Array, banned: Array | None) -> Array:
+    """`scores` [B, N] with -inf for the items in `banned` [B, any]. Negative entries ban nothing."""
+    if banned is None:
+        return scores
+    places = scores.T.at[banned, jnp.arange(scores.shape[0])[:, None]]
+    return places.set(-jnp.inf, mode="drop", wrap_negative_indices=False).T
+
+
 def in_blocks(function: Callable[[Any], Any], sessions: Any, items: int) -> Any:
     """Applies a batched `function` to so few sessions at a time that their [b, items] scores stay small."""
-    count = len(jax.tree.leaves(sessions)[0])
+    count = length(sessions)
     blocks = -(-count // block_size(items))
     if blocks == 1:
         return function(sessions)

@@ -12,6 +12,7 @@ import pandas as pd
 
 from jaxrec.core.errors import UserError
 from jaxrec.core.files import staged
+from jaxrec.data.formulas import FORMULA
 from jaxrec.reporting.labels import setting_texts
 
 MISSING = "–"
@@ -25,7 +26,6 @@ LATEX_SPECIALS = str.maketrans(
     | {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", MISSING: "--"}
 )
 LATEX_LIGATURES = re.compile(r"(?<=-)(?=-)|(?<=')(?=')|(?<=,)(?=,)|(?<=[`!?])(?=`)")  # "--" would be a dash
-FORMULA_STARTS = ("=", "+", "-", "@")
 
 
 def export_table(table: pd.DataFrame, path: Path | str) -> None:
@@ -75,7 +75,7 @@ def csv_table(table: pd.DataFrame) -> str:
     """Numbers keep every digit. Text that a spreadsheet would run as a formula gets a leading apostrophe."""
 
     def inert(value: Any) -> Any:
-        risky = isinstance(value, str) and value.lstrip().startswith(FORMULA_STARTS)
+        risky = isinstance(value, str) and re.match(FORMULA, value)
         return f"'{value}" if risky else value
 
     rows = [[inert(value) for value in row] for row in table.itertuples(index=False)]

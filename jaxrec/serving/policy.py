@@ -1,9 +1,10 @@
 """A trained policy that speaks the user's own ids."""
 
+import dataclasses
 import functools
 import json
 import warnings
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -14,13 +15,14 @@ import pandas as pd
 from jax import Array
 
 from jaxrec.agents import Agent
+from jaxrec.core.catalogue import Catalogue
 from jaxrec.core.errors import UserError
-from jaxrec.core.files import require_new, staged
-from jaxrec.envs.protocol import PADDING, Catalogue, Observation
-from jaxrec.networks.heads import direction
-from jaxrec.networks.layers import rows
-from jaxrec.ops.topk import best_allowed
-from jaxrec.store.source import Names
+from jaxrec.core.experience import PADDING, Observation
+from jaxrec.core.outputs import FolderOutput
+from jaxrec.core.tracing import EDITIONS_KEPT, edition, full_precision
+from jaxrec.ops.arrays import direction, rows
+from jaxrec.runtime.verbs import verb
+from jaxrec.training.carry import is_recurrent
 
 STRANGER = -1
 BLOCK = 1024  # users in one call, so that batches of any size share a program
@@ -29,7 +31,7 @@ BLOCK = 1024  # users in one call, so that batches of any size share a program
 class OpenCatalogue(Catalogue):
     """Gives a stranger the average user's metadata, and the taste that their history shows."""
 
-    average: Array  # [G]
+    average: Array = dataclasses.field(kw_only=True)  # [G]
 
     def profiles(self, observation: Observation) -> Array:
         history, features = observation.history, self.items.shape[1]
@@ -41,11 +43,26 @@ class OpenCatalogue(Catalogue):
         return jnp.where(observation.user[:, None] == STRANGER, guess, super().profiles(observation))
 
 
+@functools.cache
+def _opened(kind: type[Catalogue]) -> type[OpenCatalogue]:
+    """`OpenCatalogue` on top of a world's own kind of catalogue, whose additions a learner may use."""
+    if kind is Catalogue:
+        return OpenCatalogue
+    return type(kind.__name__, (OpenCatalogue, kind), {"__module__": kind.__module__})
+
+
 class Policy:
-    def __init__(self, agent: Agent, weights: Any, catalogue: Catalogue, names: Names) -> None:
-        opened = OpenCatalogue(**vars(catalogue), average=catalogue.users.mean(0))
+    """A trained policy that takes and gives the log's own ids. `Run.policy` returns one."""
+
+    def __init__(self, agent: Agent, weights: Any, catalogue: Catalogue) -> None:
+        names = catalogue.ids()
+        kind: Any = type(catalogue)
+        opened = _opened(kind)(**vars(catalogue), average=catalogue.users.mean(0))
         self.agent, self.weights, self.catalogue = jax.device_put((agent, weights, opened))
         self.names = names
+        revealed = catalogue.feature_count or catalogue.response_count
+        self._needs_session = revealed or is_recurrent(agent, catalogue)
+        self._program = _program(edition((agent, catalogue)))
         self._items, self._titles = np.array(names.items, object), np.array(names.titles, object)
         self._item_numbers, self._user_numbers = (
             {id: n for n, id in enumerate(ids)} for ids in (names.items, names.users)
@@ -81,28 +98,36 @@ class Policy:
         }
         return pd.DataFrame({"row": row} | columns if batched else columns)
 
-    def export(self, folder: str | Path, k: int | None = None) -> None:
-        """Writes `policy.jaxexport`, which needs only JAX, and `ids.json`. See docs/policies.md."""
-        folder, count = Path(folder), self._checked(k)
-        require_new(folder)
+    @verb()
+    def export(self, folder: str | Path, k: int | None = None, force: bool = False) -> None:
+        """Writes `policy.jaxexport`, which needs only JAX, and `ids.json`. `force` replaces an export."""
+        count = self._checked(k)
+        output = FolderOutput(folder, "exported policy", ("policy.jaxexport", "ids.json"), force)
 
-        def slates(user: Array, history: Array, banned: Array) -> tuple[Array, Array]:
-            return best_allowed(
-                self.agent.scores(self.weights, self.catalogue, Observation(user, history)), count, banned
+        def slate(user: Array, history: Array, banned: Array) -> tuple[Array, Array]:
+            observation = Observation(user[None], history[None])
+            items, scores = self.agent.recommend(
+                self.weights, self.catalogue, observation, count, banned[None]
             )
+            return items[0], scores[0]
 
+        # Under vmap a learner's code sees one user, and never a batch of unknown size.
+        program = jax.export.export(jax.jit(jax.vmap(slate)), platforms=("cpu", "cuda", "tpu"))
         batch, bans = jax.export.symbolic_shape("batch, bans")
         shapes = (batch,), (batch, self.catalogue.history_length), (batch, bans)
-        program = jax.export.export(jax.jit(slates), platforms=("cpu", "cuda", "tpu"))
         exported = program(*(jax.ShapeDtypeStruct(shape, jnp.int32) for shape in shapes))
-        with staged(folder.resolve()) as draft:
+        ids = dataclasses.asdict(self.names) | {"history": self.catalogue.history_length}
+        with output.writing() as draft:
             draft.mkdir()
             (draft / "policy.jaxexport").write_bytes(exported.serialize())
-            (draft / "ids.json").write_text(
-                json.dumps(self.names._asdict() | {"history": self.catalogue.history_length})
-            )
+            (draft / "ids.json").write_text(json.dumps(ids))
 
     def _checked(self, k: int | None) -> int:
+        if self._needs_session:
+            raise UserError(
+                "This policy reads what its world reveals or what it remembers of a session, which a history "
+                "does not hold. Call `policy.agent.recommend` with a whole observation."
+            )
         if k is not None and not (isinstance(k, int | np.integer) and k >= 1):
             raise UserError(f"k must be a whole number of at least 1, not {k!r}.")
         return min(k or self.catalogue.slate_size, len(self._items))
@@ -133,16 +158,23 @@ class Policy:
         for row, items in zip(seen, clicked, strict=False):
             row[width - len(items) :] = items
         observation = Observation(np.resize(np.array(users, np.int32), size), seen[:, -length:])  # type: ignore[arg-type]
-        return _recommend(
-            self.agent, self.weights, self.catalogue, observation, seen if exclude_seen else None, k
-        )
+        with jax.enable_x64(False):
+            return self._program(
+                self.agent, self.weights, self.catalogue, observation, seen if exclude_seen else None, k
+            )
 
 
-@functools.partial(jax.jit, static_argnames="k")
-def _recommend(
-    agent: Agent, weights: Any, catalogue: Catalogue, observation: Observation, banned: Array | None, k: int
-) -> Any:
-    return agent.recommend(weights, catalogue, observation, k, banned)
+@functools.lru_cache(EDITIONS_KEPT)
+def _program(_edition: Hashable) -> Callable:
+    """As `tracing.jit`, but a policy looks its program up once, and not for each request."""
+
+    @full_precision()
+    def recommend(
+        agent: Agent, weights: Any, catalogue: Catalogue, seen: Observation, banned: Any, k: int
+    ) -> Any:
+        return agent.recommend(weights, catalogue, seen, k, banned)
+
+    return jax.jit(recommend, static_argnames="k")
 
 
 def _histories(history: Any) -> tuple[bool, list[Iterable]]:

@@ -1,62 +1,58 @@
 """Logs of simulated users under a policy, as a stream of DataFrames."""
 
-from collections.abc import Iterator, Mapping
-from pathlib import Path
+from collections.abc import Iterator
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 from jax import Array
 from jax.tree_util import Partial
 
-from jaxrec.agents import Agent
-from jaxrec.agents.fixed import LastViewed
-from jaxrec.api.run import Run
+from jaxrec.agents import AGENTS, Agent
+from jaxrec.agents.baselines.fixed import Fixed
+from jaxrec.core import tracing
+from jaxrec.core.catalogue import Catalogue
 from jaxrec.core.errors import UserError
-from jaxrec.envs import recogym
-from jaxrec.envs.protocol import Catalogue, Environment, Observation, State
+from jaxrec.envs.protocol import Environment, State
 from jaxrec.evaluation.references import REFERENCES, fixed_rankings, reference_slates
 from jaxrec.evaluation.sessions import REPORTED, greedy, session_key, start_states
-from jaxrec.store import lookup
-from jaxrec.store.source import Names, Source
+from jaxrec.serving.policy import Policy
+from jaxrec.training.carry import as_seen_by
 from jaxrec.training.settings import RunSettings
 
 BLOCK = 2048  # sessions at a time
-_start = jax.jit(start_states, static_argnums=2)
+_start = tracing.jit(start_states, static_argnums=2)
 
 
-def simulated_log(
-    source: Source, values: Mapping[str, Any], users: int, policy: str | Path | Run, seed: int
-) -> Iterator[pd.DataFrame]:
-    """RecoGym's log has RecoGym's columns. Any other has a row for each item shown, which `fit` can read."""
+def simulated_log(env: Environment, users: int, policy: str | Policy, seed: int) -> Iterator[pd.DataFrame]:
+    """A row for each item shown, which `fit` can read, unless the world has a log format of its own.
+
+    `policy` is a trained one, or one of `named_policies()`.
+    """
     if users < 1 or not 0 <= seed < 2**31:
         raise UserError("users must be at least 1, and seed between 0 and 2147483647.")
-    settings = lookup.env_settings(source, values)
-    env, choose = jax.device_put(source.env(settings)), _chooser(source, settings, policy)
-    if isinstance(env, recogym.RecoGym):
-        return recogym.generate_log(
-            env, users, None if policy == "random" else Partial(_with_certainty, choose, env), seed
-        )
-    return _slate_log(env, source.names(settings), users, choose, seed)
-
-
-def _chooser(source: Source, settings: Any, policy: str | Path | Run) -> Partial:
-    """A pytree that maps (env, key, sessions) to slates."""
+    env = jax.device_put(env)
     if policy in REFERENCES:
-        env = source.env(settings)
-        rankings = jax.jit(fixed_rankings)(env, _start(env, session_key(REPORTED), RunSettings.eval_sessions))
-        return Partial(_reference, rankings, REFERENCES.index(str(policy)))
-    if policy == LastViewed.name:
-        return Partial(_trained, LastViewed(), (), source.env(settings).catalogue)
-    if not isinstance(policy, Run) and not Path(policy).exists():
-        names = ", ".join([*REFERENCES, LastViewed.name])
-        raise UserError(f"There is no policy {str(policy)!r}. Name a run's folder, or one of: {names}.")
-    run = policy if isinstance(policy, Run) else Run(policy)
-    trained = run.policy()
-    run.folder.source.require_same_items(run.folder.plan.point(run.leader()).env, source, settings)
-    return Partial(_trained, trained.agent, trained.weights, trained.catalogue)
+        rankings = tracing.jit(fixed_rankings)(
+            env, _start(env, session_key(REPORTED), RunSettings.eval_sessions)
+        )
+        choose = Partial(_reference, rankings, REFERENCES.index(policy))
+    else:
+        if isinstance(policy, str):
+            agent = AGENTS[policy]()
+            policy = Policy(agent, agent.init(jax.random.key(seed), env.catalogue), env.catalogue)
+        env = as_seen_by(env, policy.agent, policy.weights)
+        choose = Partial(_trained, policy.agent, policy.weights, policy.catalogue)
+    own = env.own_log(users, None if policy == "random" else choose, seed)
+    return own or _slate_log(env, users, choose, seed)
+
+
+def named_policies() -> list[str]:
+    """The references, and the learners that need no training."""
+    return list(
+        dict.fromkeys([*REFERENCES, *(name for name, kind in AGENTS.items() if issubclass(kind, Fixed))])
+    )
 
 
 def _reference(rankings: Array, which: Array, env: Environment, key: Array, state: State) -> Array:
@@ -69,16 +65,8 @@ def _trained(
     return greedy(env.replace(catalogue=catalogue), agent, weights)(key, state)
 
 
-def _with_certainty(
-    choose: Partial, env: Environment, key: Array, _: Observation, state: State
-) -> tuple[Array, Array]:
-    slate = choose(env, key, state)
-    return slate, jnp.ones(len(slate))
-
-
-def _slate_log(
-    env: Environment, names: Names, users: int, choose: Partial, seed: int
-) -> Iterator[pd.DataFrame]:
+def _slate_log(env: Environment, users: int, choose: Partial, seed: int) -> Iterator[pd.DataFrame]:
+    names = env.catalogue.ids()
     user_ids, item_ids = pd.Index(names.users), pd.Index(names.items)
     size, steps_before = min(users, BLOCK), 0
     for first in range(0, users, size):
@@ -110,7 +98,7 @@ def _slate_log(
         )
 
 
-@jax.jit
+@tracing.jit
 def _step(env: Environment, choose: Partial, key: Array, state: State) -> tuple[Array, State, tuple]:
     key, choose_key, step_key = jax.random.split(key, 3)
     slate = choose(env, choose_key, state)

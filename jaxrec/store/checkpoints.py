@@ -12,8 +12,9 @@ import numpy as np
 
 from jaxrec.core.errors import UserError
 from jaxrec.core.files import discard, numbered, staged
+from jaxrec.core.trees import named_leaves
 from jaxrec.store import orbax_io
-from jaxrec.store.formats import FORMAT, check_format, fill, named_leaves
+from jaxrec.store.formats import FORMAT, StoredArrays, check_format
 
 # TensorStore raises every failure as a ValueError, whose text starts with a status such as these.
 DAMAGE = re.compile(r"DATA_LOSS|NOT_FOUND|OUT_OF_RANGE")
@@ -69,7 +70,7 @@ def load(folder: Path, iteration: int, like: Any, runs: int) -> Any:
     empty = {
         name: np.zeros((runs, *x.shape), x.dtype) for name, x in named_leaves(like).items() if not x.size
     }
-    return fill(like, empty | jax.device_get(arrays), path, (runs,))
+    return StoredArrays(empty | jax.device_get(arrays), about["format"], path).fill(like, (runs,))
 
 
 def _is_damage(error: Exception) -> bool:

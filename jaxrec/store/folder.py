@@ -15,29 +15,39 @@ from typing import Any, Self
 import jax
 import pandas as pd
 
-from jaxrec import __version__
+from jaxrec.core import tracing
 from jaxrec.core.errors import UserError, resume_command
 from jaxrec.core.files import DRAFT, numbered, remove_drafts, staged
 from jaxrec.core.locks import LOCK, holding
 from jaxrec.core.outputs import FolderOutput
+from jaxrec.core.settings import Settings
+from jaxrec.core.version import __version__
 from jaxrec.data.layouts import COMPRESSIONS, format_of
+from jaxrec.envs import Environment
 from jaxrec.evaluation.references import REFERENCE_FIGURES
 from jaxrec.evaluation.sessions import FIGURES
 from jaxrec.runtime import devices
 from jaxrec.store import checkpoints, lookup
-from jaxrec.store.contexts import WithContexts
-from jaxrec.store.formats import fill, read_arrays, read_json, write_json
-from jaxrec.store.plan import Plan, Point
-from jaxrec.store.source import Source
+from jaxrec.store.contexts import read_contexts, store_contexts
+from jaxrec.store.formats import read_arrays, read_json, write_json
+from jaxrec.store.migrations import table_name_in_format_1
+from jaxrec.store.plan import Plan, Point, label_keys
+from jaxrec.store.source import Source, TableFolder, unwrapped
 from jaxrec.training.contexts import context_names
+from jaxrec.training.loop import Loop
 from jaxrec.training.settings import RunSettings
 
 MANIFEST = "run.json"
-ITERATION, DIGEST = "[0-9]" * 9, "[0-9a-f]" * 12
+ITERATION, TABLE_NAME = "[0-9]" * 9, "[0-9a-f]" * 12
 # All that jaxrec writes in a run folder but the copy of a log. `--force` spares a folder with anything else.
 CONTENTS = (
     *(MANIFEST, LOCK, "results.csv", "curves.csv", "metrics.csv", "curve.png"),
-    *("environment/simulator.json", "environment/tables.npz", f"environment/*{DIGEST}.npz"),
+    *(
+        "environment/simulator.json",
+        "environment/tables.npz",
+        f"environment/*{TABLE_NAME}.npz",
+        f"environment/ids-{TABLE_NAME}.json",
+    ),
     "tensorboard/run-*/events.out.tfevents.*",
     *("waves/*/timing.json", f"waves/*/snapshots/{ITERATION}.npz"),
     *(f"waves/*/state/{ITERATION}/**", f"waves/*/state-without-replay/{ITERATION}/**", f"**/{DRAFT}*/**"),
@@ -71,7 +81,8 @@ class RunFolder:
         if not (path / MANIFEST).is_file():
             cause = f"it has no {MANIFEST}" if path.exists() else "it does not exist"
             raise UserError(f"{path} is not a run: {cause}.")
-        self.path, self.manifest = path, read_json(path / MANIFEST)
+        self.path, self.manifest = path, read_json(path / MANIFEST, "run")
+        self._contexts: dict[Any, dict] = {}
         self.waves = [
             Wave(path / "waves" / f"{n:04d}", range(*ends)) for n, ends in enumerate(self.manifest["waves"])
         ]
@@ -95,30 +106,50 @@ class RunFolder:
             if all(key in p and p[key] == value for p in points)
         }
         libraries = {name: version(name) for name in ("jax", "jaxlib", "flax", "optax", "orbax-checkpoint")}
+        # Points share their world's tables if they agree on its static settings.
+        signatures = dict.fromkeys(point.env.signature() for point in plan.points)
+        numbers = {signature: n for n, signature in enumerate(signatures)}
+        tables = [f"{numbers[point.env.signature()]:012d}" for point in plan.points]
+        contexts = context_names(point.agent for point in plan.points)
         manifest = {
             "settings": {"env": source.name} | shared,
             "swept": plan.swept,
             "points": [{key: value for key, value in point.items() if key not in shared} for point in points],
+            "labels": label_keys(),
+            "wrappers": unwrapped(source)[1],
+            "tables": tables,
+            "contexts": contexts,
             "waves": [[wave.start, wave.stop] for wave in waves],
             "keep_replay": keep_replay,
             "versions": {"jaxrec": __version__, "python": platform.python_version()} | libraries,
             "devices": devices.description(),
         }
-        if contexts := context_names(point.agent for point in plan.points):
-            source, manifest["contexts"] = WithContexts(source, contexts), contexts
         # A run that is still training is not replaced, even by force.
         with holding(output.path) if output.replaces else nullcontext(), output.writing() as draft:
             write_json(draft / MANIFEST, manifest)
             if plan.settings.log:
                 shutil.copyfile(plan.settings.log, _log_copy(draft, plan.settings.log))
-            source.store(draft / "environment", [point.env for point in plan.points])
+            contents = {name: point.env for name, point in zip(tables, plan.points, strict=True)}
+            folder = TableFolder(draft / "environment", lambda: contents)
+            source.store(folder)
+            store_contexts(source, folder, contexts)
         return cls(output.path)
 
     @functools.cached_property
     def source(self) -> Source:
-        folder, contexts = self.path / "environment", self.manifest.get("contexts")
-        source = lookup.stored(folder, self.manifest["settings"]["env"])
-        return WithContexts(source, contexts, folder) if contexts else source
+        return lookup.stored(self._tables, self.manifest["settings"]["env"], self.manifest["wrappers"])
+
+    def env(self, point: Point) -> Environment:
+        """The world that `point` trains in, with the features that its policies read."""
+        env, signature = self.source.env(point.env), point.env.signature()
+        if signature not in self._contexts:
+            self._contexts[signature] = read_contexts(env, self._tables, self.manifest["contexts"])
+        return env.replace(catalogue=env.catalogue.replace(contexts=self._contexts[signature]))
+
+    def loop(self, run: int) -> Loop:
+        """The pure loop of row `run`."""
+        point = self.plan.point(run)
+        return point.loop(self.env(point))
 
     @functools.cached_property
     def points(self) -> list[dict[str, Any]]:
@@ -130,7 +161,7 @@ class RunFolder:
         log = self.manifest["settings"].get("run.log")
         own = {"run.log": str(_log_copy(self.path, log))} if log else {}
         with warnings.catch_warnings(action="ignore"):  # they were given when the run began
-            points = [Point.build(values | own, self.source) for values in self.points]
+            points = [Point.restore(values | own, self.source) for values in self.points]
         return Plan(points, self.manifest["swept"])
 
     def extend(self, iterations: int) -> None:
@@ -149,13 +180,15 @@ class RunFolder:
         ):
             warnings.warn("Runs without a full checkpoint will train again from the start.", stacklevel=2)
         self.manifest["settings"]["run.iterations"] = iterations
+        self.manifest["tables"] = self._table_names()
         write_json(self.path / MANIFEST, self.manifest)
 
     def policies(self, wave: Wave, iteration: int) -> Any:
         """The wave's snapshot, with a leading axis of runs."""
         point, path = self.plan.point(wave.runs[0]), wave.snapshot(iteration)
-        like = _policy_shapes.eval_shape(point.agent, self.source.env(point.env).catalogue)
-        return fill(like, read_arrays(path), path, (len(wave.runs),))
+        catalogue = self.env(point).catalogue
+        like = jax.eval_shape(lambda: _first_policy(point.agent, catalogue))
+        return read_arrays(path).fill(like, (len(wave.runs),))
 
     def read(self, table: str) -> pd.DataFrame:
         """`results`, `curves` or `metrics`."""
@@ -168,7 +201,7 @@ class RunFolder:
             found.set_index(["run", "iteration"])
         except (ValueError, KeyError) as error:
             raise UserError(f"{path} is damaged ({error}).") from error
-        return _with_text_modes(found) if table == "results" else found
+        return self._with_labels_as_text(found) if table == "results" else found
 
     def write(self, table: str, frame: pd.DataFrame) -> None:
         with staged(self.path / f"{table}.csv") as draft:
@@ -183,23 +216,44 @@ class RunFolder:
                 remove_drafts(folder)
             yield
 
+    @functools.cached_property
+    def _tables(self) -> TableFolder:
+        def contents() -> dict[str, Settings]:
+            return {
+                name: point.env for name, point in zip(self._table_names(), self.plan.points, strict=True)
+            }
+
+        return TableFolder(self.path / "environment", functools.cache(contents))
+
+    def _table_names(self) -> list[str]:
+        """For each point."""
+        return self.manifest["tables"] or [
+            table_name_in_format_1(point.env, values)
+            for point, values in zip(self.plan.points, self.points, strict=True)
+        ]
+
+    def _with_labels_as_text(self, results: pd.DataFrame) -> pd.DataFrame:
+        """A label that a learner lacks is empty text, which a CSV cannot tell from a missing number."""
+        labels = self.manifest["labels"]
+        return results.astype(dict.fromkeys(labels, object)).fillna(dict.fromkeys(labels, ""))
+
     def _waiting(self) -> pd.DataFrame:
         """The results table before any training."""
         settings = self.manifest["settings"]
-        keys = dict.fromkeys(["agent", "agent.td", *self.manifest["swept"]])
+        keys = dict.fromkeys(["agent", *self.manifest["labels"], *self.manifest["swept"]])
         seeds = range(settings["run.first_seed"], settings["run.first_seed"] + settings["run.seeds"])
         rows = [
-            {"seed": seed} | {key: _cell(point.get(key)) for key in keys}
+            {"seed": seed} | {key: as_cell(point.get(key)) for key in keys}
             for point in self.points
             for seed in seeds
         ]
-        table = _with_text_modes(pd.DataFrame(rows).rename_axis("run").reset_index())
+        table = self._with_labels_as_text(pd.DataFrame(rows).rename_axis("run").reset_index())
         blank = dict.fromkeys(["failed_at", *FIGURES, *REFERENCE_FIGURES], float("nan"))
         return table.assign(status="waiting", iteration=0, **blank)
 
 
-@jax.jit
-def _policy_shapes(agent: Any, catalogue: Any) -> Any:
+@tracing.jit
+def _first_policy(agent: Any, catalogue: Any) -> Any:
     return agent.policy(agent.init(jax.random.key(0), catalogue))
 
 
@@ -210,10 +264,5 @@ def _log_copy(run: Path, original: str) -> Path:
     return run / f"log{inner}{path.suffix}"
 
 
-def _with_text_modes(results: pd.DataFrame) -> pd.DataFrame:
-    """A learner without TD has empty text for its mode, which a CSV cannot tell from a missing number."""
-    return results.astype({"agent.td": object}).fillna({"agent.td": ""})
-
-
-def _cell(value: Any) -> Any:
+def as_cell(value: Any) -> Any:
     return str(list(value)) if isinstance(value, list | tuple) else value

@@ -6,15 +6,19 @@ Neither can hold code, so opening a stranger's run or simulator executes nothing
 import json
 import zipfile
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
+from flax.traverse_util import unflatten_dict
 
 from jaxrec.core.errors import UserError
 from jaxrec.core.files import staged
+from jaxrec.core.trees import named_leaves
+from jaxrec.store import migrations
 
-FORMAT = 1  # of simulators, runs and checkpoints; raising it needs a migration and a test of it
+FORMAT = 2  # of simulators, runs and checkpoints. Raising it needs an entry in `migrations.MIGRATIONS`
+VERSION = "__format__"  # its name in a file of arrays. Files of format 1 lack it
 
 
 def write_json(path: Path, content: dict[str, Any]) -> None:
@@ -22,10 +26,13 @@ def write_json(path: Path, content: dict[str, Any]) -> None:
         draft.write_text(json.dumps({"format": FORMAT} | content, indent=1), encoding="utf-8")
 
 
-def read_json(path: Path) -> dict[str, Any]:
+def read_json(path: Path, kind: str = "") -> dict[str, Any]:
+    """The content, brought up to today's format by the migrations for its `kind`."""
     try:
         content = json.loads(path.read_bytes())
-        check_format(content.pop("format"), path)
+        version = content.pop("format")
+        check_format(version, path)
+        content = migrations.document(kind, content, version, FORMAT)
     except UserError:
         raise
     except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
@@ -38,34 +45,44 @@ def check_format(version: int, path: Path) -> None:
         raise UserError(f"{path} has format {version}, and this jaxrec reads up to {FORMAT}. Upgrade jaxrec.")
 
 
-def named_leaves(tree: Any) -> dict[str, Any]:
-    leaves = jax.tree.leaves_with_path(tree)
-    return {jax.tree_util.keystr(path, simple=True, separator="."): leaf for path, leaf in leaves}
+class StoredArrays(NamedTuple):
+    """Arrays by name, as a file of format `version` holds them."""
 
+    arrays: dict[str, np.ndarray]
+    version: int
+    path: Path
 
-def require_storable(tree: Any) -> None:
-    for name, leaf in named_leaves(tree).items():
-        if not (isinstance(leaf.dtype, np.dtype) and leaf.dtype.kind in "biuf"):
-            raise UserError(f"{name} cannot be stored as {leaf.dtype}. Keep float32, or a key's key_data.")
+    def fill(self, like: Any, lead: tuple[int, ...] = ()) -> Any:
+        """`like` with its leaves replaced by these arrays, migrated. They have extra `lead` axes."""
+        leaves = []
+        for name, leaf in named_leaves(like).items():
+            try:
+                found = migrations.array(name, self.arrays, self.version, FORMAT)
+            except KeyError:
+                found = None
+            if found is None or found.shape != (*lead, *leaf.shape):
+                raise UserError(
+                    f"{self.path} does not fit these settings: {name} is missing or has another shape."
+                )
+            leaves.append(found)
+        return jax.tree.unflatten(jax.tree.structure(like), leaves)
 
-
-def fill(like: Any, arrays: dict[str, np.ndarray], path: Path, lead: tuple[int, ...] = ()) -> Any:
-    """`like` with its leaves replaced by `arrays`, which were read from `path` and have extra `lead` axes."""
-    wanted = named_leaves(like)
-    for name, leaf in wanted.items():
-        if name not in arrays or arrays[name].shape != (*lead, *leaf.shape):
-            raise UserError(f"{path} does not fit these settings: {name} is missing or has another shape.")
-    return jax.tree.unflatten(jax.tree.structure(like), [arrays[name] for name in wanted])
+    def nested(self) -> dict[str, Any]:
+        """The arrays as dicts within dicts, where no tree is at hand to fill."""
+        return unflatten_dict(self.arrays, sep=".")
 
 
 def write_arrays(path: Path, tree: Any) -> None:
     with staged(path) as draft, draft.open("wb") as file:
-        np.savez(file, allow_pickle=False, **named_leaves(tree))
+        np.savez(file, allow_pickle=False, **named_leaves(tree), **{VERSION: np.array(FORMAT)})
 
 
-def read_arrays(path: Path) -> dict[str, np.ndarray]:
+def read_arrays(path: Path) -> StoredArrays:
     try:
         with path.open("rb") as file:
-            return dict(np.load(file, allow_pickle=False))
+            arrays = dict(np.load(file, allow_pickle=False))
     except (OSError, ValueError, EOFError, zipfile.BadZipFile) as error:
         raise UserError(f"{path} is missing or damaged ({error}).") from error
+    version = int(arrays.pop(VERSION, 1))
+    check_format(version, path)
+    return StoredArrays(arrays, version, path)

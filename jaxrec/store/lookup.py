@@ -8,23 +8,26 @@ from typing import Any
 from filelock import FileLock
 
 import jaxrec.envs.recogym  # noqa: F401  (registers its name)
-from jaxrec import __version__
-from jaxrec.core.config import section
+from jaxrec.core.config import hides, section
 from jaxrec.core.errors import UserError, unknown
 from jaxrec.core.files import cache_folder
 from jaxrec.core.settings import Settings
+from jaxrec.core.version import __version__
 from jaxrec.envs.protocol import ENVIRONMENTS, Environment
 from jaxrec.envs.slate.response import ModelSettings
-from jaxrec.store.simulator import DESCRIPTION, Simulator, fit_log
-from jaxrec.store.source import Generated, Source
+from jaxrec.envs.wrappers import WRAPPERS
+from jaxrec.store.formats import FORMAT
+from jaxrec.store.simulator import DESCRIPTION, TABLES, Simulator, fit_log
+from jaxrec.store.source import Generated, Source, TableFolder, Wrapped
 lazy from jaxrec.data import DataSettings
 
-EnvLike = str | Path | Simulator | type[Environment]
+type EnvLike = str | Path | Simulator | type[Environment] | Wrapped
+DEMO = "demo"
 
 
-def find(env: EnvLike) -> Source:
-    """`demo`, a registered name such as `recogym`, a simulator or its folder, or an environment class."""
-    if isinstance(env, Simulator):
+def find(env: EnvLike | None) -> Source:
+    """A simulator or its folder, a world's name or class, or `WRAPPER:WORLD`. None is the demo."""
+    if isinstance(env, Simulator | Wrapped):
         return env
     if isinstance(env, type):
         if ENVIRONMENTS.get(getattr(env, "name", "")) is not env:
@@ -32,30 +35,48 @@ def find(env: EnvLike) -> Source:
                 "Give your environment a `name` of its own: a run stores the name, never the code."
             )
         return Generated(env)
+    if env is None:
+        return demo()
     if not isinstance(env, str | Path):
         raise UserError(
             f"env must be a name, folder, Simulator or environment class, not a {type(env).__name__}."
         )
-    if env == "demo":
-        return demo()
-    if env in ENVIRONMENTS:
-        return Generated(ENVIRONMENTS[str(env)])
+    if isinstance(env, str) and not hides(env, Path(env, DESCRIPTION).is_file(), [DEMO, *ENVIRONMENTS]):
+        if env == DEMO:
+            return demo()
+        if env in ENVIRONMENTS:
+            return Generated(ENVIRONMENTS[env])
+        wrapper, colon, inner = env.partition(":")
+        if colon and wrapper in WRAPPERS:
+            return Wrapped(WRAPPERS[wrapper], find(inner))
     if not Path(env).exists():
-        raise UserError(
-            f"There is no environment {str(env)!r}. Name a folder, or: demo, {', '.join(ENVIRONMENTS)}."
+        names = ", ".join([DEMO, *ENVIRONMENTS])
+        wrappers = f" Before either, {' or '.join(f'{name}:' for name in WRAPPERS)} wraps it." * bool(
+            WRAPPERS
         )
+        raise UserError(f"There is no environment {str(env)!r}. Name a folder, or: {names}.{wrappers}")
     return Simulator.open(Path(env))
 
 
-def stored(folder: Path, name: str) -> Source:
-    """The environment that `Source.store` wrote to `folder`."""
-    if (folder / DESCRIPTION).exists() or (folder / "tables.npz").exists():
-        return Simulator.open(folder)
-    if name not in ENVIRONMENTS:
-        raise UserError(
-            f"This run needs the environment {name!r}. Import its module first, or pass --plugin."
+def stored(folder: TableFolder, name: str, wrappers: list[str]) -> Source:
+    """The world that `Source.store` wrote to `folder`."""
+
+    def registered(registry: dict[str, Any], kind: str, name: str) -> Any:
+        if name not in registry:
+            raise UserError(f"This run needs the {kind} {name!r}. Import its module first, or pass --plugin.")
+        return registry[name]
+
+    path = folder.path
+    source: Source
+    if (path / DESCRIPTION).exists() or (path / TABLES).exists():
+        source = Simulator.open(path)
+    else:
+        source = Generated(
+            registered(ENVIRONMENTS, "environment", name.split(":", len(wrappers))[-1]), folder
         )
-    return Generated(ENVIRONMENTS[name], folder)
+    for wrapper in reversed(wrappers):
+        source = Wrapped(registered(WRAPPERS, "wrapper", wrapper), source, folder)
+    return source
 
 
 def env_settings(source: Source, values: Mapping[str, Any]) -> Settings:
@@ -68,7 +89,7 @@ def env_settings(source: Source, values: Mapping[str, Any]) -> Settings:
 
 def demo() -> Simulator:
     """The simulator of the generated log, fitted on first use and then cached."""
-    recipe = hashlib.sha256(repr((__version__, ModelSettings())).encode()).hexdigest()[:12]
+    recipe = hashlib.sha256(repr((__version__, FORMAT, ModelSettings())).encode()).hexdigest()[:12]
     folder = cache_folder() / f"demo-{recipe}"
     try:
         folder.parent.mkdir(parents=True, exist_ok=True)

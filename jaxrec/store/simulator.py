@@ -7,18 +7,18 @@ from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
-from flax.traverse_util import unflatten_dict
 lazy import pandas as pd
 lazy from rich.console import Console
 
+from jaxrec.core.catalogue import Catalogue, Names
 from jaxrec.core.errors import UserError
-from jaxrec.core.files import require_new, staged
-from jaxrec.envs.protocol import Catalogue
+from jaxrec.core.outputs import FolderOutput
 from jaxrec.envs.slate.env import SlateEnv, SlateSettings
 from jaxrec.envs.slate.histories import Histories
 from jaxrec.envs.slate.response import ModelSettings, Response, Taste
+from jaxrec.networks import ENCODERS
 from jaxrec.store.formats import read_arrays, read_json, write_arrays, write_json
-from jaxrec.store.source import Names, Source
+from jaxrec.store.source import Source, TableFolder
 lazy from jaxrec.data import Dataset, DataSettings, load_dataset
 lazy from jaxrec.envs.slate.catalogue import build_catalogue
 lazy from jaxrec.envs.slate.fitting import fit_response
@@ -29,13 +29,19 @@ DESCRIPTION, TABLES = "simulator.json", "tables.npz"
 
 @dataclasses.dataclass(frozen=True, repr=False)
 class Simulator:
+    """Simulated users, fitted to a log. Pass it, or its folder, wherever a verb takes `env`."""
+
     name: str
     report: dict[str, Any]  # the log's size, what was dropped or assumed, and held-out scores
     settings: dict[str, Any]  # `data.*` and `model.*`, as fitted
-    ids: Names
     tables: SlateEnv  # without settings
 
     settings_type = SlateSettings
+
+    @property
+    def ids(self) -> Names:
+        """The log's item ids, titles and user ids."""
+        return self.tables.catalogue.ids()
 
     @classmethod
     def fit(
@@ -45,20 +51,27 @@ class Simulator:
             raise UserError(
                 "The log is too small: some users need two full slates, so that one can be held out."
             )
+        if (size := data.slate.shape[1]) > len(data.item_ids):
+            raise UserError(
+                f"A slate of {size} cannot be filled from {len(data.item_ids)} items. Lower data.slate_size."
+            )
         response, logits, epochs = fit_response(data, model, on_epoch)
         training, held_out = (
             np.flatnonzero(rows).astype(np.int32) for rows in (~data.held_out, data.held_out)
         )
-        catalogue = build_catalogue(data, model.history)
+        ids = Names(data.item_ids.tolist(), data.titles.tolist(), data.user_ids.tolist())
+        catalogue = build_catalogue(data, model.history).replace(names=ids)
         parts: Any = None, catalogue, response, Histories.of(data), training, held_out
         report: dict[str, Any] = {
             "users": len(data.user_ids),
             "items": len(data.item_ids),
             "interactions": data.interactions,
         }
-        report |= score(data, logits) | {"epochs": epochs, "dropped": data.dropped, "notes": list(data.notes)}
-        ids = Names(data.item_ids.tolist(), data.titles.tolist(), data.user_ids.tolist())
-        return cls(data.name, report, model.flat("model"), ids, SlateEnv(*parts))
+        notes = list(data.notes)
+        if model.epochs and not epochs:
+            notes.append("Training never improved the validation loss, so the model only counts rates.")
+        report |= score(data, logits) | {"epochs": epochs, "dropped": data.dropped, "notes": notes}
+        return cls(data.name, report, model.flat("model"), SlateEnv(*parts))
 
     @classmethod
     def open(cls, folder: Path) -> Self:
@@ -66,31 +79,39 @@ class Simulator:
             raise UserError(
                 f"{folder} is not a simulator: it has no {DESCRIPTION}. Make one with `jaxrec fit`."
             )
-        stored = read_json(folder / DESCRIPTION)
-        arrays = unflatten_dict(read_arrays(folder / TABLES), sep=".")
+        stored = read_json(folder / DESCRIPTION, "simulator")
+        arrays = read_arrays(folder / TABLES).nested()
         settings, report = stored["settings"], stored["report"]
+        if (encoder := settings["model.encoder"]) not in ENCODERS:
+            raise UserError(
+                f"{folder} needs the encoder {encoder!r}. Import its module first, or pass --plugin."
+            )
         network = Taste(settings["model.encoder"], settings["model.width"], len(report["behaviours"]))
         arrays["catalogue"] = Catalogue(
             **arrays["catalogue"],
             slate_size=stored["slate_size"],
             history_length=settings["model.history"],
             tastes=True,
+            names=Names(**stored["ids"]),
         )
+        arrays["settings"] = None
         arrays["response"] = Response(network, **arrays["response"])
         arrays["histories"] = Histories(**arrays["histories"])
-        return cls(
-            stored["name"], report, settings, Names(**stored["ids"]), SlateEnv(**arrays | {"settings": None})
-        )
+        return cls(stored["name"], report, settings, SlateEnv(**arrays))
 
-    def save(self, folder: str | Path) -> None:
-        folder = Path(folder)
-        require_new(folder)
-        with staged(folder.resolve()) as draft:
+    @staticmethod
+    def output(folder: str | Path, force: bool) -> FolderOutput:
+        """The place for a new simulator. It refuses one that is taken."""
+        return FolderOutput(folder, "simulator", (DESCRIPTION, TABLES), force)
+
+    def save(self, folder: str | Path, force: bool = False) -> None:
+        """Writes it to a new folder. `force` replaces an earlier simulator."""
+        with self.output(folder, force).writing() as draft:
             write_arrays(draft / TABLES, self.tables)
             about = {"name": self.name, "report": self.report, "settings": self.settings}
             write_json(
                 draft / DESCRIPTION,
-                about | {"slate_size": self.tables.catalogue.slate_size, "ids": self.ids._asdict()},
+                about | {"slate_size": self.tables.catalogue.slate_size, "ids": dataclasses.asdict(self.ids)},
             )
 
     def env(self, settings: Any = None) -> SlateEnv:
@@ -107,11 +128,8 @@ class Simulator:
             )
         return self.tables.replace(settings=settings)
 
-    def names(self, settings: Any = None) -> Names:
-        return self.ids
-
-    def store(self, folder: Path, settings: list[Any]) -> None:
-        self.save(folder)
+    def store(self, folder: TableFolder) -> None:
+        self.save(folder.path)
 
     def require_same_items(self, settings: Any, other: Source, other_settings: Any) -> None:
         if not isinstance(other, Simulator):
@@ -132,7 +150,7 @@ class Simulator:
         sizes = ", ".join(f"{self.report[key]:,} {key}" for key in ("users", "items", "interactions"))
         return f"Simulator({self.name!r}: {sizes})"
 
-    def scores(self) -> Any:
+    def scores(self) -> pd.DataFrame:
         """A DataFrame of held-out scores, a row for each behaviour."""
         return pd.DataFrame(self.report["behaviours"]).T.astype(float).rename_axis("behaviour").reset_index()
 

@@ -9,20 +9,19 @@ from typing import Any, NamedTuple
 
 import jax
 import numpy as np
-import psutil
 from jax.extend.core import Jaxpr, jaxprs_in_params
 
-from jaxrec.checks import slips_explained
+from jaxrec.checks.slips import slips_explained
 from jaxrec.core.errors import UserError
+from jaxrec.core.trees import require_storable
 from jaxrec.envs.protocol import Environment
-from jaxrec.evaluation.sessions import SEATS
+from jaxrec.evaluation.sessions import SLOTS
 from jaxrec.ops.topk import block_size
-from jaxrec.store.formats import require_storable
+from jaxrec.runtime.memory import GB, accelerator_bytes, host_bytes
 from jaxrec.store.plan import Plan
 from jaxrec.store.source import Source
 from jaxrec.training.loop import Loop
 
-GB = 1e9
 HOST_COPIES = 3  # of a wave's state while it is saved: the live one, the gathered one and Orbax's
 HOST_SHARE = 4 * GB  # larger waves gain nothing on a CPU
 LIVE_SHARE = 0.25  # of an iteration's intermediate arrays; the rest are fused away or share a buffer
@@ -39,27 +38,30 @@ class Footprint(NamedTuple):
     @classmethod
     def of(cls, loop: Loop) -> Footprint:
         with slips_explained():  # this is the first time that a user's own classes are traced
-            state = jax.eval_shape(Loop.init, loop, 0)
+            state = loop.shapes()
         require_storable(state)
-        program = jax.make_jaxpr(Loop.iterate)(loop, state._replace(totals={}), np.int32(0)).jaxpr
+        program = jax.make_jaxpr(lambda *x: Loop.iterate(*x))(
+            loop, state._replace(totals={}), np.int32(0)
+        ).jaxpr
         in_place = {leaf.shape for leaf in jax.tree.leaves(state.replay)}
         training = LIVE_SHARE * _bytes([x for x in _intermediates(program) if x.shape not in in_place])
-        policy = _bytes(jax.eval_shape(loop.agent.policy, state.learner))
+        policy = _bytes(jax.eval_shape(lambda x: loop.agent.policy(x), state.learner))
         return cls(_bytes(state), _bytes(state.replay), policy, max(training, evaluation_bytes(loop.env)))
 
 
 def evaluation_bytes(env: Environment) -> float:
-    """For one run: its seats' scores and history features, with room for two copies of each."""
+    """For one run: the scores and history features of the sessions in play, and two copies of each."""
     items, features = env.catalogue.items.shape
-    scores = min(SEATS, block_size(items)) * items
-    return 3 * 4 * (scores + SEATS * env.catalogue.history_length * features)
+    scores = min(SLOTS, block_size(items)) * items
+    return 3 * 4 * (scores + SLOTS * env.catalogue.history_length * features)
 
 
 def plan_waves(plan: Plan, source: Source, folder: Path) -> tuple[list[range], bool]:
     """The runs of each wave, and whether finished runs keep their replay."""
     settings, waves, sizes = plan.settings, [], []
     for group in plan.groups():
-        size = Footprint.of(plan.point(group[0]).loop(source))
+        point = plan.point(group[0])
+        size = Footprint.of(point.loop(source.env(point.env)))
         step = runs_at_once(size, settings.memory_gb * GB)
         if jax.device_count() < step < len(group):
             step -= step % jax.device_count()  # leave no device idle
@@ -90,7 +92,7 @@ def plan_waves(plan: Plan, source: Source, folder: Path) -> tuple[list[range], b
 
 def runs_at_once(size: Footprint, asked: float) -> int:
     """The host holds a wave to save it, and an accelerator holds it to train it."""
-    free, saving = psutil.virtual_memory().available, HOST_COPIES * size.state
+    free, saving = host_bytes(), HOST_COPIES * size.state
     on_host = 0 if accelerator_bytes() else size.working
     limits = [(saving + on_host, asked or 0.8 * free, "run.memory_gb allows" if asked else "the host has")]
     fits = ((asked or min(free / 2, HOST_SHARE)) - on_host * jax.local_device_count()) // saving
@@ -109,14 +111,8 @@ def runs_at_once(size: Footprint, asked: float) -> int:
 def require_room(loop: Loop, runs: int) -> None:
     """Refuses a wave that was planned for larger devices than these."""
     size = Footprint.of(loop)
-    if runs_at_once(size, psutil.virtual_memory().available) < runs:
+    if runs_at_once(size, host_bytes()) < runs:
         raise UserError(f"This sweep was planned in waves of {runs} runs, which do not fit on this machine.")
-
-
-def accelerator_bytes() -> float:
-    """What jaxrec lets itself use of one accelerator, or 0 on a CPU."""
-    stats = jax.local_devices()[0].memory_stats()
-    return 0.7 * stats["bytes_limit"] if stats else 0
 
 
 def _intermediates(jaxpr: Jaxpr) -> Iterator[Any]:

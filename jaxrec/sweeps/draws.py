@@ -1,5 +1,6 @@
 """The draws of a random search. They depend on nothing but the ranges, so a search can be repeated."""
 
+import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -21,11 +22,15 @@ def _draw(random: np.random.Generator, key: str, spec: Any, whole: bool) -> Any:
     if isinstance(spec, list | tuple) and spec:
         return spec[random.integers(len(spec))]
     try:
-        *scale, low, high = str(spec).split(":")
-        ends = np.array([float(low), float(high)])
-        if ends[0] < ends[1] and (not scale or (scale == ["log"] and ends[0] > 0)):
-            drawn = np.exp(random.uniform(*np.log(ends))) if scale else random.uniform(*ends)
-            return round(drawn) if whole else float(f"{drawn:.3g}")
+        *scale, first, last = str(spec).split(":")
+        low, high = float(first), float(last)
     except ValueError:
-        pass
-    raise UserError(f"The range of {key} must be LOW:HIGH, log:LOW:HIGH or a list of choices, not {spec!r}.")
+        low = high = math.nan
+    if not (0 < high - low < math.inf and (not scale or (scale == ["log"] and low > 0))):
+        raise UserError(
+            f"The range of {key} must be a finite LOW:HIGH or log:LOW:HIGH, or a list, not {spec!r}."
+        )
+    drawn = np.exp(random.uniform(np.log(low), np.log(high))) if scale else random.uniform(low, high)
+    # Short numbers read well in tables, but a narrow range needs more digits to tell its draws apart.
+    digits = 3 + max(math.floor(math.log10(max(abs(low), abs(high)) / (high - low))), 0)
+    return round(drawn) if whole else min(max(float(f"{drawn:.{digits}g}"), low), high)

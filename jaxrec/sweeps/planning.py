@@ -1,18 +1,17 @@
 """Turns settings, grids and random searches into the list of runs to make."""
 
 import itertools
+import math
 import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-import numpy as np
-
 from jaxrec.agents import AGENTS
-from jaxrec.core.config import section
+from jaxrec.core.config import read_preset, section
 from jaxrec.core.errors import MeaninglessError, UserError, unknown
 from jaxrec.core.settings import Settings
-from jaxrec.store.plan import Plan, Point, agent_type
-from jaxrec.store.source import Source
+from jaxrec.store.plan import Plan, Point, agent_type, label_keys
+from jaxrec.store.source import Generated, Source, unwrapped
 from jaxrec.sweeps.draws import draw_settings
 from jaxrec.training.settings import SWEEPABLE, RunSettings
 
@@ -28,6 +27,12 @@ def make_plan(
 ) -> Plan:
     """Every combination of `grid`, each with the same `samples` draws from `ranges`, over `base`."""
     swept = [*grid, *ranges]
+    own_presets = {key: value for key, value in base.items() if key.startswith("learners.")}
+    base = {key: value for key, value in base.items() if key not in own_presets}
+    for key in own_presets:
+        agent_type(key.split(".")[1])
+    inner, _ = unwrapped(source)
+    presets = (read_preset(f"worlds/{inner.name}") if isinstance(inner, Generated) else {}) | own_presets
     for key, values in grid.items():
         if isinstance(values, str) or not hasattr(values, "__len__") or not len(values):
             raise UserError(f"The grid for {key} must be a list of values, not {values!r}.")
@@ -36,34 +41,36 @@ def make_plan(
             raise UserError(
                 f"{key} cannot be swept: name each agent.* or env.* setting, agent, sessions or batch once."
             )
-    _check_names([*base, *swept], source, [*grid.get("agent", []), *ranges.get("agent", []), base["agent"]])
+    _check_names(
+        [*base, *swept], source, [*grid.get("agent", []), *ranges.get("agent", [])] or [base["agent"]]
+    )
     seeds = RunSettings.build(section(base, "run"), "run").seeds
-    count = seeds * np.prod([float(len(values)) for values in grid.values()]) * (samples if ranges else 1)
+    count = seeds * math.prod(map(len, grid.values())) * (samples if ranges else 1)
     if not 0 < count <= MOST_RUNS:
-        raise UserError(f"This sweep has {count:,.0f} runs; the limit is 1 to {MOST_RUNS:,}.")
+        raise UserError(f"This sweep has {count:,} runs; the limit is 1 to {MOST_RUNS:,}.")
 
     combinations = [dict(zip(grid, values, strict=True)) for values in itertools.product(*grid.values())]
-    wanted = [
-        {**base, **fixed, **drawn}
-        for fixed in combinations
-        for drawn in draw_settings(ranges, samples, _whole_numbers(source))
-    ]
+    draws = draw_settings(ranges, samples, _whole_numbers(source))
+    # In a grid over learners and their variants, not every learner need have every variant.
+    skipping = "agent" in swept and any(len(grid.get(key, ())) > 1 for key in label_keys())
     points = []
     notices: set[str] = set()
-    for combination in wanted:
+    for fixed, drawn in itertools.product(combinations, draws):
         try:
-            given = _applicable(combination, "agent" in swept, notices)
-            points.append(_new_point(given, source))
+            given = _applicable({**base, **fixed, **drawn}, "agent" in swept, notices)
+            preset = section(presets, f"learners.{given['agent']}")
+            points.append(
+                Point.build({f"agent.{key}": value for key, value in preset.items()} | given, source)
+            )
         except MeaninglessError as error:
-            if "agent" not in swept or len(grid.get("agent.td", [])) < 2:
+            if not skipping:
                 raise
             notices.add(f"Skipped: {error}")
+    if not points:
+        raise UserError(" ".join(["No cell of this grid can be run.", *sorted(notices)]))
     for notice in sorted(notices):
         warnings.warn(notice, stacklevel=2)
-    programs: dict[tuple, list[Point]] = {}
-    for point in dict.fromkeys(points):
-        programs.setdefault(point.program(), []).append(point)
-    return Plan([point for group in programs.values() for point in group], swept)
+    return Plan.of(points, swept)
 
 
 def _check_names(keys: list[str], source: Source, agents: list[str]) -> None:
@@ -77,20 +84,15 @@ def _check_names(keys: list[str], source: Source, agents: list[str]) -> None:
             raise unknown("setting", key, known | own)
 
 
-def _new_point(values: dict[str, Any], source: Source) -> Point:
-    """Fills in what the environment suggests for this learner. A run stores it like any other value."""
-    point = Point.build(values, source)
-    suggested = source.env(point.env).suggested.get(point.agent.name, {})
-    return point._replace(agent=point.agent.build(suggested | section(values, "agent"), "agent"))
-
-
 def _applicable(values: dict[str, Any], mixed: bool, notices: set[str]) -> dict[str, Any]:
     """Leaves out other learners' settings, so that one file or grid can serve several."""
     name = values["agent"]
-    foreign = section(values, "agent").keys() - agent_type(name).takes()
+    foreign = section(values, "agent").keys() - agent_type(name).kinds()
     for key in sorted(foreign):
-        if key in ("td", "quantiles") and values[f"agent.{key}"] and not mixed:
-            raise MeaninglessError(f"agent.{key} has no meaning for {name}, which learns no values by TD.")
+        owners = [kind for kind in AGENTS.values() if key in kind.kinds()]
+        if any(kind.rule(key).method for kind in owners) and values[f"agent.{key}"] and not mixed:
+            others = ", ".join(kind.name for kind in owners)
+            raise MeaninglessError(f"agent.{key} has no meaning for {name}. It is a setting of: {others}.")
         notices.add(f"agent.{key} has no effect on {name}.")
     return {key: value for key, value in values.items() if key.removeprefix("agent.") not in foreign}
 

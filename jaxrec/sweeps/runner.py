@@ -19,9 +19,9 @@ from jaxrec.store import checkpoints
 from jaxrec.store.folder import RunFolder, Wave
 from jaxrec.store.formats import write_arrays, write_json
 from jaxrec.store.tables import Rows, Tables
+from jaxrec.sweeps.batched import BatchedRuns, Sharded
 from jaxrec.sweeps.capacity import require_room
-from jaxrec.sweeps.fleet import Fleet, Spread
-from jaxrec.training.loop import HEALTHY, Loop, window_means
+from jaxrec.training.loop import HEALTHY, window_means
 
 CHUNK_SECONDS = 2.0  # the longest that a progress bar or Ctrl-C waits
 SAVE_SECONDS = 180.0
@@ -52,7 +52,7 @@ def complete(folder: RunFolder, callbacks: Sequence[Callback] = ()) -> None:
         tables.reopen(plan.settings.iterations)
         if tables.results["oracle"].isna().any():
             envs, sessions = [plan.point(run).env for run in range(len(plan))], plan.settings.eval_sessions
-            tables.update(range(len(plan)), references_for(folder.source, envs, sessions))
+            tables.update(range(len(plan)), references_for(folder.source.env, envs, sessions))
         tables.flush()
         runners = (WaveRunner(folder, wave, tables, callbacks, signals) for wave in waves)
         runner = next(runners, None)
@@ -74,25 +74,26 @@ class WaveRunner:
     def __post_init__(self) -> None:
         plan, wave = self.folder.plan, self.wave
         points, seeds = [plan.point(run) for run in wave.runs], [plan.seed(run) for run in wave.runs]
-        self.settings, self.loop = points[0].run, points[0].loop(self.folder.source)
+        self.settings, self.loop = points[0].run, self.folder.loop(wave.runs[0])
         if description() != self.folder.manifest["devices"]:
             require_room(self.loop, len(wave.runs))
-        self.fleet = Fleet(self.loop.env, points, seeds, self.loop.log)
-        self.fleet.prepare()
+        self.batched = BatchedRuns(self.loop.env, points, seeds, self.loop.log)
+        self.batched.prepare()
         self.failed_at = np.full(len(wave.runs), HEALTHY)
 
     def run(self) -> None:
         settings, total = self.settings, self.settings.iterations
         self.iteration, self.states = self._restore()
-        self.fleet.wait()  # so that no chunk's time includes compiling
         self._tell(0.0, [], self._evaluate() if self.iteration == 0 else [])
         pace, saved_at, chunks = 1, time.monotonic(), []
         while self.iteration < total:
             periods = filter(None, (settings.log_every, settings.evaluate_every, settings.checkpoint_every))
             stop = min(total, self.iteration + pace, *((self.iteration // n + 1) * n for n in periods))
-            started = time.perf_counter()
-            self.states = self.fleet.advance(self.states, self.iteration, stop)
-            chunks.append((stop - self.iteration, time.perf_counter() - started))
+            started = time.perf_counter() - self.batched.seconds["compile"]
+            self.states = self.batched.advance(self.states, self.iteration, stop)
+            chunks.append(
+                (stop - self.iteration, time.perf_counter() - self.batched.seconds["compile"] - started)
+            )
             each, self.iteration = chunks[-1][1] / chunks[-1][0], stop
 
             metrics = self._log() if self._due(settings.log_every) else []
@@ -112,29 +113,27 @@ class WaveRunner:
     def _due(self, every: int) -> bool:
         return self.iteration == self.settings.iterations or (every > 0 and self.iteration % every == 0)
 
-    def _restore(self) -> tuple[int, Spread]:
+    def _restore(self) -> tuple[int, Sharded]:
         """Goes back to the latest checkpoint, and forgets whatever was logged after it."""
         iteration = max(checkpoints.saved(self.wave.states), default=0)
         if iteration:
-            state = checkpoints.load(
-                self.wave.states, iteration, jax.eval_shape(Loop.init, self.loop, 0), len(self.wave.runs)
-            )
+            state = checkpoints.load(self.wave.states, iteration, self.loop.shapes(), len(self.wave.runs))
             self.failed_at = state.failed_at
         self.tables.rewind(self.wave.runs, iteration, self.settings)
-        return iteration, self.fleet.spread(state) if iteration else self.fleet.init()
+        return iteration, self.batched.shard(state) if iteration else self.batched.init()
 
     def _log(self) -> Rows:
-        totals = self.fleet.gather([state.totals for state in self.states])
+        totals = self.batched.gather([state.totals for state in self.states])
         means = window_means(totals, (self.iteration - 1) % self.settings.log_every + 1)
         rows = [
             {name: float(values[n]) for name, values in means.items()} for n in range(len(self.wave.runs))
         ]
         return self.tables.add("metrics", self.wave.runs, self.iteration, rows)
 
-    def _snapshot(self) -> Spread:
+    def _snapshot(self) -> Sharded:
         """Stores the policies and notes which runs have failed."""
-        policies = self.fleet.policies(self.states)
-        stored, failed_at = self.fleet.gather(
+        policies = self.batched.policies(self.states)
+        stored, failed_at = self.batched.gather(
             [(p, state.failed_at) for p, state in zip(policies, self.states, strict=True)]
         )
         # The very last update can break a run before any loss shows it.
@@ -147,7 +146,7 @@ class WaveRunner:
 
     def _evaluate(self) -> Rows:
         sessions = min(self.settings.curve_sessions, self.settings.eval_sessions)
-        found = self.fleet.evaluate(self._snapshot(), sessions, CURVE, per_seed=True)
+        found = self.batched.evaluate(self._snapshot(), sessions, CURVE, per_seed=True)
         rows = self.tables.add("curves", self.wave.runs, self.iteration, self._unless_failed(found))
         self._report(found, "running")
         return rows
@@ -157,18 +156,22 @@ class WaveRunner:
         self._snapshot()
         self.tables.flush()
         whole = not last or self.folder.manifest["keep_replay"]
-        state = self.fleet.gather([state if whole else state._replace(replay=None) for state in self.states])
+        state = self.batched.gather(
+            [state if whole else state._replace(replay=None) for state in self.states]
+        )
         place = self.wave.states if whole else self.wave.states_without_replay
         on_main_process(lambda: checkpoints.save(place, self.iteration, state, keep=1 if last else 2))
 
     def _close(self, chunks: list[tuple[int, float]]) -> None:
         if is_main_process() and chunks:
             iterations, seconds = np.sum(chunks[1:] or chunks, 0)  # the first chunk meets cold memory
-            timing = {f"{name}_seconds": spent for name, spent in self.fleet.seconds.items()}
+            timing = {f"{name}_seconds": spent for name, spent in self.batched.seconds.items()}
             timing["ms_per_iteration"] = 1e3 * seconds / iterations
             write_json(self.wave.folder / "timing.json", timing)
         self._save(last=True)
-        found = self.fleet.evaluate(self.fleet.policies(self.states), self.settings.eval_sessions, REPORTED)
+        found = self.batched.evaluate(
+            self.batched.policies(self.states), self.settings.eval_sessions, REPORTED
+        )
         self._report(found, "finished")
         self.tables.flush()
         if is_main_process() and not self.folder.manifest["keep_replay"]:
@@ -191,6 +194,6 @@ class WaveRunner:
         on_main_process(lambda: require_still_held(self.folder.path))
         runs = self.wave.runs
         done = (runs.start + len(runs) * self.iteration / self.settings.iterations) / len(self.folder.plan)
-        steps = rate * len(runs) * self.settings.sessions
+        steps = rate * len(runs) * self.settings.sessions * (self.loop.agent.memory().rollout or 1)
         for callback in self.callbacks if is_main_process() else []:
             callback(Progress(runs, self.iteration, done, steps, metrics, curves))

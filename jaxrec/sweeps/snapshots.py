@@ -11,12 +11,12 @@ from jaxrec.core.errors import UserError
 from jaxrec.envs.protocol import Environment
 from jaxrec.evaluation.references import references_for
 from jaxrec.evaluation.sessions import FIGURES, REPORTED, SELECTION
-from jaxrec.store.folder import RunFolder, Wave
+from jaxrec.store.folder import RunFolder, Wave, as_cell
 from jaxrec.store.plan import Point
-from jaxrec.store.source import Source
-from jaxrec.sweeps.fleet import Fleet
+from jaxrec.store.source import Source, unwrapped
+from jaxrec.sweeps.batched import BatchedRuns
 
-Checkpoint = int | str
+type Checkpoint = int | str
 
 
 def evaluate_snapshots(
@@ -30,17 +30,21 @@ def evaluate_snapshots(
         if not key.startswith("env.") and key != "run.eval_sessions":
             raise UserError(f"Evaluation can change env.* settings and run.eval_sessions, but not {key}.")
     source, points = other or folder.source, {}
+    known = source.settings_type().flat("env")
     for trained in folder.plan.points:
-        folder.source.require_same_items(trained.env, source, trained.env)
-        points[trained] = Point.build(trained.flat() | dict(changes), source)
-        folder.source.require_same_items(trained.env, source, points[trained].env)
+        folder.source.require_same_items(trained.env, unwrapped(source)[0], trained.env)
+        kept = {
+            key: value for key, value in trained.flat().items() if key in known or not key.startswith("env.")
+        }
+        points[trained] = Point.build(kept | dict(changes), source)
+        folder.source.require_same_items(trained.env, unwrapped(source)[0], points[trained].env)
 
     def play(wave: Wave, iterations: list[int], stream: int) -> pd.DataFrame:
         pairs = [(run, iteration) for iteration in iterations for run in wave.runs]
         mine = [points[folder.plan.point(run)] for run, _ in pairs]
-        fleet = Fleet(_with_features(source.env(mine[0].env), folder, wave), mine, [0] * len(pairs))
+        batched = BatchedRuns(_with_features(source.env(mine[0].env), folder, wave), mine, [0] * len(pairs))
         policies = jax.tree.map(lambda *x: np.concatenate(x), *[folder.policies(wave, i) for i in iterations])
-        found = fleet.evaluate(fleet.spread(policies), mine[0].run.eval_sessions, stream)
+        found = batched.evaluate(batched.shard(policies), mine[0].run.eval_sessions, stream)
         return pd.DataFrame(pairs, columns=["run", "iteration"]).join(pd.DataFrame(found))
 
     def play_all(stream: int) -> pd.DataFrame:
@@ -51,7 +55,10 @@ def evaluate_snapshots(
         trials = play_all(SELECTION)
         setting = trials["run"] // folder.plan.settings.seeds
         means = trials["reward"].groupby([setting, trials["iteration"]]).transform("mean")
-        best = trials.loc[means.groupby(trials["run"]).idxmax(), ["run", "iteration"]]
+        latest_first = means.loc[
+            trials.sort_values("iteration", ascending=False).index
+        ]  # so that it wins a tie
+        best = trials.loc[latest_first.groupby(trials["run"]).idxmax(), ["run", "iteration"]]
         wanted = {wave: sorted(set(best["iteration"][best["run"].isin(wave.runs)])) for wave in wanted}
     table = play_all(REPORTED)
     if checkpoint == "best":
@@ -59,9 +66,19 @@ def evaluate_snapshots(
 
     if other is not None or changes or table["oracle"].isna().any():  # otherwise the run's own stand
         places = [points[folder.plan.point(run)] for run in table["run"]]
-        found = references_for(source, [point.env for point in places], places[0].run.eval_sessions)
+        found = references_for(source.env, [point.env for point in places], places[0].run.eval_sessions)
         table = table.assign(**pd.DataFrame(found))
-    return table[results.columns].sort_values(["run", "iteration"], ignore_index=True)
+    table = table[results.columns].sort_values(["run", "iteration"], ignore_index=True)
+    for key in folder.plan.swept:
+        if key in changes:  # its column must show what was used, and the runs must still be told apart
+            table.insert(table.columns.get_loc(key), trained_key(key), table[key])
+            table[key] = [as_cell(points[folder.plan.point(run)].flat()[key]) for run in table["run"]]
+    return table
+
+
+def trained_key(key: str) -> str:
+    """The column that holds a swept setting's value in training, where an evaluation has changed it."""
+    return f"trained.{key}"
 
 
 def chosen_snapshots(folder: RunFolder, checkpoint: Checkpoint) -> dict[Wave, list[int]]:
@@ -69,6 +86,13 @@ def chosen_snapshots(folder: RunFolder, checkpoint: Checkpoint) -> dict[Wave, li
     stored = {wave: iterations for wave in folder.waves if (iterations := wave.snapshots())}
     if not stored:
         raise UserError(f"{folder.path} has no snapshot yet.")
+    if checkpoint in ("latest", "best"):
+        # Otherwise an earlier policy, even the untrained one, would quietly stand in for a lost snapshot.
+        reached = folder.read("results")["iteration"]
+        for wave in folder.waves:
+            if (last := int(reached[wave.runs.start])) and not wave.snapshot(last).exists():
+                there = ", ".join(map(str, stored.get(wave, []))) or "none"
+                raise UserError(f"{wave.snapshot(last)} is missing. Checkpoints that are left: {there}.")
     if checkpoint == "all":
         return stored
     if checkpoint == "best":  # among the curve's points, so that it does not depend on when saves fell
@@ -91,7 +115,7 @@ def chosen_snapshots(folder: RunFolder, checkpoint: Checkpoint) -> dict[Wave, li
 
 def _with_features(env: Environment, folder: RunFolder, wave: Wave) -> Environment:
     """A policy keeps reading the features that it was trained on, wherever it is evaluated."""
-    return env.replace(catalogue=folder.source.env(folder.plan.point(wave.runs[0]).env).catalogue)
+    return env.replace(catalogue=folder.env(folder.plan.point(wave.runs[0])).catalogue)
 
 
 def _marked(found: pd.DataFrame, results: pd.DataFrame) -> pd.DataFrame:

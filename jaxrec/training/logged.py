@@ -1,51 +1,43 @@
-"""A fixed log in the place of acting. Shapes: T impressions, B sessions, H items of history."""
+"""A fixed log in the place of acting, in any world."""
 
-from pathlib import Path
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxrec.agents.base import Action, Transition
-from jaxrec.core.errors import UserError
-from jaxrec.envs import recogym
-from jaxrec.envs.protocol import Environment, Observation
+from jaxrec.core.experience import Transition
 
 
 class Logged(NamedTuple):
-    """Impressions by user and then in order. Unless `left`, a row's successor is the next row."""
+    """Logged transitions, for `Loop.log`."""
 
-    history: Array  # [T, H]
-    item: Array  # [T]
-    click: Array  # [T] bool
-    left: Array  # [T] bool
-    order: Array  # [T] a shuffle of the rows, since one user's are much alike
+    rows: Transition
+    """[rows, ...]. If their `successor` is None, each row's is the next row's observation."""
+    order: Array
+    """[rows] a shuffle of them, since one user's are much alike."""
 
     @classmethod
-    def read(cls, path: Path, env: Environment) -> Self:
-        if not isinstance(env, recogym.RecoGym):
-            raise UserError("run.log takes a log in RecoGym's format, so it needs --env recogym.")
-        log, items = recogym.impressions(recogym.read_log(path)), len(env.catalogue.items)
-        if not len(log.action):
-            raise UserError(f"{path} holds no impressions.")
-        if (largest := max(log.action.max(), log.history.max())) >= items:
-            raise UserError(f"{path} names item {largest}, but env.num_products is {items}.")
-        order = np.random.default_rng(0).permutation(len(log.action))
-        return cls(*map(jnp.asarray, (log.history, log.action, log.click, log.left, order)))
+    def of(cls, rows: Transition) -> Self:
+        """Shuffles transitions with one leading axis. An action's `log_prob` is the log of its propensity."""
+        order = np.random.default_rng(0).permutation(len(rows.left))
+        timed_out = np.zeros_like(rows.left) if rows.timed_out is None else rows.timed_out
+        return jax.tree.map(jnp.asarray, cls(rows._replace(timed_out=timed_out), order))  # type: ignore[arg-type]
 
-    def transitions(self, key: Array, iteration: Array | int, like: Action) -> Transition:
-        """The next rows, as many as `like` has. Each pass visits every row once, from where `key` says."""
-        count, rows = len(like.slate), len(self.order)
-        start = jax.random.randint(key, (), 0, rows) + _product_modulo(iteration, count, rows)
-        row = self.order[(start + jnp.arange(count)) % rows]
-        before, after = (
-            Observation(jnp.zeros_like(row), self.history[at]) for at in (row, jnp.minimum(row + 1, rows - 1))
-        )
-        action = jax.tree.map(jnp.zeros_like, like)._replace(slate=self.item[row, None])
-        clicks = self.click[row, None]
-        return Transition(before, action, clicks, clicks.astype(jnp.float32), self.left[row], after)
+    def transitions(self, key: Array, iteration: Array | int, count: int) -> Transition:
+        """The next `count` rows. Each pass visits every row once, starting where `key` says."""
+        size = len(self.order)
+        start = jax.random.randint(key, (), 0, size, jnp.int32) + _product_modulo(iteration, count, size)
+        row = self.order[(start + jnp.arange(count)) % size]
+        batch = _take(self.rows, row)
+        if batch.successor is None:
+            return batch._replace(successor=_take(self.rows.observation, jnp.minimum(row + 1, size - 1)))
+        return batch
+
+
+def _take(tree: Any, row: Array) -> Any:
+    return jax.tree.map(lambda x: x[row], tree)
 
 
 def _product_modulo(a: Array | int, b: int, modulus: int) -> Array | int:

@@ -5,11 +5,11 @@ import pytest
 from scipy import stats
 
 import jaxrec
+from examples import own_learner  # noqa: F401  (registers awr)
 from examples.own_environment import BAIT, SLOW_BURNER, Bait
-from examples.own_learner import Awr
 from jaxrec import Loop
 from jaxrec.agents import AGENTS, TDAgent
-from jaxrec.agents.hac import Hac
+from jaxrec.agents.actor_critic.hac import Hac
 from jaxrec.checks import check_agent, check_environment
 from jaxrec.evaluation.values import measure_values, value_errors
 from jaxrec.sweeps.capacity import Footprint
@@ -26,12 +26,17 @@ def build(name, **values):
 
 def variants():
     for name, kind in sorted(AGENTS.items()):
+        if not kind.__module__.startswith("jaxrec."):
+            continue
         if not issubclass(kind, TDAgent):
             yield name, {}
-        elif kind is not Awr:
+        else:
             yield name, {"td": "standard", "quantiles": 3, "cvar": 0.5}
             yield from [(name, {})] * (kind.td == "decomposed")
-    yield "hac", {"encoder": "sasrec", "user_id": True, "updates": 2, "sigma": 0, "quantiles": 2}
+    yield (
+        "hac",
+        {"encoder": "sasrec", "user_id": True, "tower": "learned", "updates": 2, "sigma": 0, "quantiles": 2},
+    )
 
 
 @pytest.mark.parametrize(("name", "values"), list(variants()), ids=str)
@@ -73,10 +78,11 @@ def bait_loop(name, **values):
 
 
 @pytest.mark.parametrize("td", MODES)
-@pytest.mark.parametrize("name", ["dqn", "ddpg", "a2c", "awr"])
+@pytest.mark.parametrize("name", ["dqn", "ddpg", "a2c", "hac", "awr"])
 def test_learners_wait_for_a_delayed_reward_unless_gamma_is_zero(name, td):
+    led_by_its_critic = {"guidance": 1.0, "supervision": 0.0, "item_rate": 0.0} if name == "hac" else {}
     for gamma, best in [(0.9, SLOW_BURNER), (0.0, BAIT)]:
-        loop = bait_loop(name, td=td, gamma=gamma)
+        loop = bait_loop(name, td=td, gamma=gamma, **led_by_its_critic)
         assert first_choice(loop, learn(loop)) == best
 
 
@@ -95,7 +101,7 @@ def test_quantiles_match_the_known_returns_and_cvar_avoids_the_gamble(td):
     learner = learn(loop)
     net = loop.agent.network(learner.target, loop.env.catalogue)
     state = net.encode(loop.env.observe(loop.env.reset(KEY, 1)))
-    quantiles = loop.agent.item_values(net, state, jnp.array([[BAIT, SLOW_BURNER]]))[0]
+    quantiles = loop.agent.critic.item_values(net, state, jnp.array([[BAIT, SLOW_BURNER]]))[0]
     np.testing.assert_allclose(quantiles[:, 0], 0.5, atol=0.1)
     np.testing.assert_allclose(
         quantiles[:, 1], [0] * 2 + [0.9 * 2] * 6, atol=0.15
@@ -115,7 +121,8 @@ def test_beta_is_the_clipped_ratio_of_the_densities_that_acted():
     densities = [
         stats.multivariate_normal(mean[0], 0.5**2).pdf(batch.action.vector) for mean in (then + 0.2, then)
     ]
-    beta = loop.agent.ratio(loop.agent.log_prob(then + 0.2, batch.action.vector), batch.action)
+    moved = loop.agent.ranking(net, net.encode(batch.observation))._replace(vector=then + 0.2)
+    beta = loop.agent.ratio(loop.agent.exploration().log_prob(moved, batch.action), batch.action)
     np.testing.assert_allclose(beta, np.clip(densities[0] / densities[1], 1 / 3, 3), rtol=1e-4)
     assert jax.jit(loop.agent.update)(state.learner, loop.env.catalogue, batch)[1]["beta"] == pytest.approx(
         1, abs=1e-4
@@ -143,16 +150,19 @@ def test_replay_takes_at_most_45_mb_at_the_papers_shape():
     assert 30e6 < Footprint.of(Loop(jaxrec.environment(), Hac())).replay <= 45e6
 
 
-def test_vmapped_seeds_and_settings_equal_single_runs():
-    loop, sigmas = bait_loop("hac"), jnp.array([0.3, 0.6])
+@pytest.mark.parametrize("name", ["hac", "dqn"])
+def test_vmapped_seeds_and_settings_equal_single_runs(name):
+    loop, sigmas = bait_loop(name), jnp.array([0.3, 0.6])
 
     def run(seed, sigma):
         mine = loop.replace(agent=loop.agent.replace(sigma=sigma))
         return mine.advance(mine.init(seed), 0, 10).totals
 
     together, alone = jax.jit(jax.vmap(run))(jnp.arange(2), sigmas), jax.jit(run)(1, sigmas[1])
-    for name, total in alone.items():
-        np.testing.assert_allclose(together[name][1], total, rtol=1e-3, atol=1e-5, err_msg=name)
+    for metric, total in alone.items():
+        np.testing.assert_allclose(
+            together[metric].value[1], total.value, rtol=1e-3, atol=1e-5, err_msg=metric
+        )
 
 
 def test_two_learners_with_the_same_settings_never_share_a_program():

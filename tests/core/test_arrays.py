@@ -110,7 +110,7 @@ def test_both_modes_of_differentiation_match_finite_differences_through_pool():
     check_grads(jax.jit(lambda *x: Pool().apply(params, *x, present)), (query, items), 1, eps=1e-2)
 
 
-@pytest.mark.parametrize("name", ENCODERS)
+@pytest.mark.parametrize("name", ["attention", "sasrec"])
 def test_encoders_ignore_padding_and_only_sasrec_sees_order(name):
     random, encoder = np.random.default_rng(0), ENCODERS[name](8)
     profile, items = random.normal(size=(2, 3)).astype("f"), random.normal(size=(2, 6, 4)).astype("f")

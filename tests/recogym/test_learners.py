@@ -10,17 +10,17 @@ import jaxrec
 from examples.own_environment import BAIT, SLOW_BURNER, Bait
 from jaxrec import Loop
 from jaxrec.agents import Action, Transition
-from jaxrec.agents.fixed import LastViewed
-from jaxrec.agents.linucb import LinUcb
-from jaxrec.agents.logistic import Logistic
-from jaxrec.agents.neighbours import Neighbours
-from jaxrec.agents.qrdqn import QrDqn
-from jaxrec.agents.signals import SIGNALS, Signals
-from jaxrec.agents.ucb import Ucb
+from jaxrec.agents.bandits.linucb import LinUcb
+from jaxrec.agents.bandits.logistic import Logistic
+from jaxrec.agents.bandits.neighbours import Neighbours
+from jaxrec.agents.bandits.ucb import Ucb
+from jaxrec.agents.baselines.fixed import LastViewed
+from jaxrec.agents.q_learning.qrdqn import QrDqn
 from jaxrec.core.errors import UserError
 from jaxrec.envs.protocol import Catalogue, Observation
 from jaxrec.envs.recogym import impressions, read_log
 from jaxrec.features import fit_features
+from jaxrec.features.signals import SIGNALS, Signals
 from jaxrec.training.logged import Logged
 
 KEY, ITEMS = jax.random.key(0), 6
@@ -133,7 +133,7 @@ def test_qr_dqn_finds_the_known_returns_of_a_delayed_reward(td):
     def learn(loop):
         learner = loop.advance(loop.init(0), 0, 2000).learner
         net, start = loop.agent.network(learner.target, loop.env.catalogue), observed([[-1]])
-        values = loop.agent.item_values(net, net.encode(start), jnp.array([[BAIT, SLOW_BURNER]]))
+        values = loop.agent.critic.item_values(net, net.encode(start), jnp.array([[BAIT, SLOW_BURNER]]))
         return values[0], loop.agent.scores(loop.agent.policy(learner), loop.env.catalogue, start)[0]
 
     quantiles, scores = learn(Loop(jaxrec.environment(Bait), agent))
@@ -173,8 +173,9 @@ def log(tmp_path_factory):
 
 def test_a_pass_over_a_log_visits_every_row_once(log):
     rows = impressions(read_log(log))
-    logged, like = Logged.read(log, jaxrec.environment("recogym", WORLD)), Action.plain(rows.action[:, None])
-    batch = jax.jit(Logged.transitions)(logged, KEY, 2**31 - 1, like)
+    logged = Logged.of(jaxrec.environment("recogym", WORLD).read_log(log))
+    batch = logged.transitions(KEY, jnp.int32(2**31 - 1), len(rows.action))
+    np.testing.assert_allclose(batch.action.log_prob, np.log(1 / 20), rtol=1e-6)
 
     def table(history, item, click, left, after):
         return sorted(np.column_stack([history, item, click, left, after * ~left[:, None]]).tolist())
@@ -211,7 +212,7 @@ def test_a_run_keeps_its_log_and_its_context(log, tmp_path):
         ("recogym", "hac", WORLD, "a log has none"),
         ("recogym", "ucb", WORLD | {"run.log": "missing.csv"}, "no file"),
         ("recogym", "linucb", WORLD | {"agent.context": "svd"}, "Unknown feature"),
-        (Bait, "ucb", {}, "needs --env recogym"),
+        (Bait, "ucb", {}, "read_log"),
     ],
 )
 def test_what_a_log_cannot_serve_is_refused(log, tmp_path, env, agent, settings, cause):

@@ -1,4 +1,5 @@
 import json
+import runpy
 import subprocess
 import sys
 from pathlib import Path
@@ -69,7 +70,7 @@ def test_the_main_job(cli, command, tmp_path):
 
 def test_a_plugin_file_and_a_sweep_from_toml(cli, command, tmp_path):
     (tmp_path / "mine.py").write_text(
-        "from jaxrec.agents.hac import Hac\nclass Mine(Hac):\n    name = 'mine'\n"
+        "from jaxrec.agents.actor_critic.hac import Hac\nclass Mine(Hac):\n    name = 'mine'\n"
     )
     (tmp_path / "sweep.toml").write_text(
         'samples = 2\n[agent]\nname = "mine"\n[random]\nagent.rate = "log:1e-4:1e-2"\n'
@@ -167,3 +168,8 @@ def test_bench_times_several_suites_in_one_command(cli, monkeypatch):
 def test_the_settings_page_is_current():
     printed = subprocess.check_output([sys.executable, "-m", "jaxrec", "settings"], encoding="utf-8")
     assert printed == (Path(__file__).parents[2] / "docs/settings.md").read_text("utf-8")
+
+
+def test_the_api_reference_is_current():
+    docs = Path(__file__).parents[2] / "docs"
+    assert runpy.run_path(docs / "write_api.py")["page"]() == (docs / "api.md").read_text("utf-8")

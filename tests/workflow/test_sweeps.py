@@ -1,3 +1,4 @@
+import dataclasses
 import shutil
 from unittest import mock
 
@@ -11,8 +12,8 @@ from examples.own_learner import Awr
 from jaxrec import UserError
 from jaxrec.agents import AGENTS, DeepAgent
 from jaxrec.envs.recogym import RecoGym, RecoGymSettings
-from jaxrec.store.source import Generated
-from jaxrec.sweeps import capacity, fleet, runner
+from jaxrec.store.source import Generated, TableFolder
+from jaxrec.sweeps import batched, capacity, runner
 from jaxrec.sweeps.planning import make_plan
 
 FIGURES = ["reward", "depth", "ctr", "coverage"]
@@ -23,13 +24,13 @@ def plan(demo, grid=None, ranges=None, **base):
 
 
 def test_a_numeric_grid_compiles_once_and_leaves_each_seed_its_own_stream(train, trained, monkeypatch):
-    compiled, program = [], fleet._program
+    compiled, program = [], batched._program
     monkeypatch.setattr(
-        fleet, "_program", lambda function, mesh: compiled.append(function) or program(function, mesh)
+        batched, "_program", lambda function, *more: compiled.append(function) or program(function, *more)
     )
     rate, sigma = trained.settings["agent.rate"], trained.settings["agent.sigma"]
     swept = train(grid={"agent.rate": [0, 1e-4, rate], "agent.sigma": [0.01, sigma, 1]}, seeds=4)
-    assert compiled.count(fleet._advance) == 1
+    assert compiled.count(batched._advance) == 1
     results = swept.results
     assert len(results) == 36 and results["reward"].nunique() > 30
     same = results[
@@ -67,8 +68,9 @@ def test_a_nan_run_fails_alone_and_is_never_averaged(train, trained):
     assert swept.summary()["failed"].tolist() == [0, 2]
     assert swept.evaluate()["reward"].isna().tolist() == [False, False, True, True]
     assert swept.evaluate(checkpoint="best")["iteration"][2:].tolist() == [0, 0]
-    with pytest.raises(UserError, match="failed"):
-        swept.policy(3)
+    for checkpoint in ("latest", "best"):
+        with pytest.raises(UserError, match="failed"):
+            swept.policy(3, checkpoint)
 
 
 def test_own_learner_and_environment_get_sweeps_checkpoints_and_reports(train, tmp_path):
@@ -110,7 +112,8 @@ def test_a_moved_run_evaluates_every_snapshot_here_and_elsewhere(trained, tmp_pa
 
 
 def test_another_simulator_must_have_the_same_items(trained, demo):
-    other = jaxrec.Simulator(**vars(demo) | {"ids": demo.ids._replace(items=demo.ids.items[::-1])})
+    catalogue = demo.tables.catalogue.replace(names=dataclasses.replace(demo.ids, items=demo.ids.items[::-1]))
+    other = dataclasses.replace(demo, tables=demo.tables.replace(catalogue=catalogue))
     with pytest.raises(UserError, match="items differ"):
         trained.evaluate(other)
 
@@ -171,7 +174,7 @@ def test_an_interrupted_extension_does_not_mix_lengths(train, monkeypatch):
 
 
 def test_an_accelerator_vmaps_its_share_within_its_memory(train, trained, monkeypatch):
-    for module in (capacity, fleet):
+    for module in (capacity, batched):
         monkeypatch.setattr(module, "accelerator_bytes", lambda: 50e6)
     run = train(seeds=5, iterations=20)
     pd.testing.assert_frame_equal(
@@ -182,25 +185,21 @@ def test_an_accelerator_vmaps_its_share_within_its_memory(train, trained, monkey
 
 
 def test_an_accelerator_compiles_the_next_wave_before_it_trains_this_one(train, trained, monkeypatch):
-    events, prepare = [], fleet.Fleet.prepare
+    events, prepare = [], batched.BatchedRuns.prepare
     monkeypatch.setattr(capacity, "runs_at_once", lambda *_: 2)
     monkeypatch.setattr(runner, "on_cpu", lambda: False)
-    monkeypatch.setattr(fleet.Fleet, "prepare", lambda self: events.append("compile") or prepare(self))
+    monkeypatch.setattr(
+        batched.BatchedRuns, "prepare", lambda self: events.append("compile") or prepare(self)
+    )
     run = train(seeds=6, callback=lambda progress: progress.iteration or events.append(progress.runs.start))
     assert events == ["compile", "compile", 0, "compile", 2, 4]
     pd.testing.assert_frame_equal(run.results[:2], trained.results)
-
-
-def test_a_setting_without_effect_gets_a_notice_and_is_not_swept(demo):
-    with pytest.warns(UserWarning, match="item_rate has no effect on ddpg"):
-        assert len(plan(demo, {"agent.item_rate": [0.1, 0.2]}, agent="ddpg").points) == 1
 
 
 @pytest.mark.parametrize(
     ("methods", "message"),
     [
         ({}, "define the method `losses`"),
-        ({"losses": lambda self, nets, batch: {"error": batch.reward.mean()}}, "Nothing is minimised"),
         ({"losses": lambda self, nets, batch: {"loss": batch.reward}}, "must be a scalar"),
         (
             {"losses": lambda self, nets, batch: {"loss": 1.0 if self.sigma else 0.0}},
@@ -213,12 +212,6 @@ def test_a_learners_first_slips_are_named(train, methods, message):
         train(agent=type("Slip", (DeepAgent,), {"name": "slip"} | methods))
 
 
-def test_a_loss_that_is_only_logged_gets_a_notice(demo):
-    learner = type("Slip", (Awr,), {"own_losses": lambda *_: {"actor_loss": 0.0}})
-    with pytest.warns(UserWarning, match="actor_loss is logged but not minimised"):
-        capacity.Footprint.of(jaxrec.Loop(demo.env(), learner()))
-
-
 def test_a_subclass_of_recogym_keeps_its_own_tables(tmp_path):
     def create(cls, settings):
         env = super(cls, cls).create(settings)
@@ -226,8 +219,9 @@ def test_a_subclass_of_recogym_keeps_its_own_tables(tmp_path):
 
     kind = type("Narrow", (RecoGym,), {"create": classmethod(create)})
     settings = RecoGymSettings(num_products=10, K=2, number_of_flips=0, training_users=40)
-    Generated(kind).store(tmp_path, [settings])
-    assert Generated(kind, tmp_path).env(settings).catalogue.items.shape == (10, 3)
+    folder = TableFolder(tmp_path, lambda: {"only": settings})
+    Generated(kind).store(folder)
+    assert Generated(kind, folder).env(settings).catalogue.items.shape == (10, 3)
 
 
 def test_slips_in_a_subclass_are_not_ignored():

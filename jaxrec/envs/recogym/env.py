@@ -1,43 +1,32 @@
 """RecoGym as an `Environment`: slates of one, and one impression a step."""
 
+from collections.abc import Iterator
+from pathlib import Path
 from typing import Any, ClassVar, Self
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from jax.tree_util import Partial
+lazy from pandas import DataFrame
 
+from jaxrec.core.errors import UserError
+from jaxrec.core.experience import Action, Transition
 from jaxrec.envs.protocol import Environment, Observation, Step
 from jaxrec.envs.recogym.catalogue import ITEM_FEATURES, build_catalogue, catalogue_of, training_histories
 from jaxrec.envs.recogym.dynamics import HISTORY_LENGTH, Dynamics, Users
+from jaxrec.envs.recogym.events import CPU_LANES
 from jaxrec.envs.recogym.settings import RecoGymSettings
 from jaxrec.envs.recogym.world import World, click_curve, draw_world
-
-# An advert changes nothing but its own click, so there is nothing to plan. An item gets about a dozen clicks
-# in the paper's budget, so only shared weights can be learned. Quantiles of so rare a reward are all 0.
-QR_DQN = {
-    "gamma": 0.0,
-    "beta": False,
-    "huber": 1.0,
-    "specific": 0.003,
-    "item_rate": 0.0,
-    "rate": 3e-5,
-    "q_rate": 1e-5,
-    "anneal": 0.01,
-    "tau": 0.003,
-    "sigma": 0.005,
-}
+from jaxrec.runtime.memory import host_bytes, require_memory
+lazy from jaxrec.envs.recogym.log import generate_log, impressions, read_log
 
 
 class RecoGym(Environment):
     """The state is a batch of `Users`, each about to see an impression."""
 
     name: ClassVar[str] = "recogym"
-    suggested: ClassVar[dict[str, dict[str, Any]]] = {
-        "qr-dqn": QR_DQN,
-        "ucb": {"alpha": 0.015},
-        "linucb": {"alpha": 0.012, "ridge": 1.0},
-    }
     settings: RecoGymSettings
     world: World  # hidden from agents
     histories: Array  # [U, H] the organic training log, which agents may fit features on
@@ -45,6 +34,15 @@ class RecoGym(Environment):
     @classmethod
     def create(cls, settings: RecoGymSettings | None = None) -> Self:
         settings = settings or RecoGymSettings()
+        # Tables of items and of training users, in float64 and with the solver's working copies.
+        need = 8 * (
+            4 * settings.num_products * (settings.K + ITEM_FEATURES)
+            + 8 * settings.training_users * HISTORY_LENGTH
+        )
+        need += 16 * CPU_LANES * (settings.num_products + settings.K)  # the logits of a block of views
+        require_memory(
+            need, host_bytes(), "This world", "Lower env.num_products, env.K or env.training_users."
+        )
         world = draw_world(settings)
         histories = training_histories(Dynamics(settings, world))
         catalogue = build_catalogue(histories, settings.num_products)
@@ -52,8 +50,6 @@ class RecoGym(Environment):
 
     @classmethod
     def outline(cls, settings: RecoGymSettings) -> Self:
-        if cls is not RecoGym:  # a subclass may build other tables
-            return cls.create(settings)
         items = settings.num_products
         world = World(*[jnp.zeros((items, settings.K)), jnp.zeros(items)] * 2)
         catalogue = catalogue_of(np.zeros((items, min(ITEM_FEATURES, items))), np.zeros(items))
@@ -95,6 +91,22 @@ class RecoGym(Environment):
     def training_histories(self) -> Array:
         return self.histories
 
+    def read_log(self, path: Path) -> Transition:
+        log, items = impressions(read_log(path)), len(self.catalogue.items)
+        if not len(log.action):
+            raise UserError(f"{path} holds no impressions.")
+        if (largest := max(log.action.max(), log.history.max())) >= items:
+            raise UserError(f"{path} names item {largest}, but env.num_products is {items}.")
+        with np.errstate(divide="ignore", invalid="ignore"):
+            log_prob = np.where(log.propensity > 0, np.log(log.propensity), np.nan)
+        rows: Any = log.action[:, None], np.zeros((len(log.action), 0), np.float32), log_prob
+        seen: Any = np.zeros_like(log.action), log.history
+        outcome: Any = log.click[:, None], log.click[:, None].astype(np.float32), log.left, None
+        return Transition(Observation(*seen), Action(*rows), *outcome)
+
+    def own_log(self, users: int, choose: Any, seed: int) -> Iterator[DataFrame]:
+        return generate_log(self, users, choose and Partial(_with_certainty, choose, self), seed)
+
     def _reach_impression(self, key: Array, users: Users, block: int) -> Users:
         """Takes new users through their first visit, and everyone up to the next impression.
 
@@ -104,6 +116,14 @@ class RecoGym(Environment):
         browsing, waiting = jax.random.split(key)
         users = users._replace(leaving=jnp.zeros_like(users.leaving))
         return self.dynamics.wait(waiting, self.dynamics.finish_browsing(browsing, users, block))
+
+
+def _with_certainty(
+    choose: Any, env: RecoGym, key: Array, _: Observation, state: Users
+) -> tuple[Array, Array]:
+    """The slate, and a propensity of 1."""
+    slate = choose(env, key, state)
+    return slate, jnp.ones(len(slate))
 
 
 def _block(sessions: int) -> int:

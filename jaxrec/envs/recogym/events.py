@@ -11,6 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jaxrec.core import tracing
 from jaxrec.envs.protocol import Observation, where_sessions
 from jaxrec.envs.recogym.dynamics import Dynamics, Users
 from jaxrec.envs.recogym.settings import RecoGymSettings
@@ -79,7 +80,7 @@ def _open_pool(dynamics: Dynamics, key: Array, lanes: int) -> Pool:
     return Pool(dynamics.arrive(jax.random.fold_in(key, 0), lanes), jnp.arange(lanes, dtype=jnp.int32))
 
 
-@functools.partial(jax.jit, static_argnames="block")
+@functools.partial(tracing.jit, static_argnames="block")
 def _advance(
     dynamics: Dynamics, policy: Policy | None, key: Array, pool: Pool, block: int
 ) -> tuple[Pool, Events]:

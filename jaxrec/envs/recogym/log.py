@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -14,7 +14,6 @@ from jaxrec.data.names import plain
 from jaxrec.data.reading import open_table
 from jaxrec.data.values import Column
 from jaxrec.envs.recogym.dynamics import HISTORY_LENGTH
-from jaxrec.envs.recogym.env import RecoGym
 from jaxrec.envs.recogym.events import NOBODY, Events, Policy, stream_events
 from jaxrec.features.matrices import histories_at
 
@@ -34,9 +33,7 @@ class Impressions(NamedTuple):
     left: np.ndarray  # [T] bool: the user's last impression
 
 
-def generate_log(
-    env: RecoGym, users: int, policy: Policy | None = None, seed: int = 0
-) -> Iterator[pd.DataFrame]:
+def generate_log(env: Any, users: int, policy: Policy | None = None, seed: int = 0) -> Iterator[pd.DataFrame]:
     """Yields the rows of `users` users in order, a few hundred whole users at a time.
 
     The policy is uniform unless given. With the same seed and kind of device, a smaller log is the start

@@ -5,6 +5,7 @@ import functools
 import jax
 from jax import Array
 
+from jaxrec.core import tracing
 from jaxrec.envs.recogym.dynamics import Users
 from jaxrec.envs.recogym.env import RecoGym
 
@@ -19,7 +20,7 @@ def regret(env: RecoGym, state: Users, item: Array) -> Array:
     return true_ctr(env, state, env.click_logits(state).argmax(-1)) - true_ctr(env, state, item)
 
 
-@functools.partial(jax.jit, static_argnames=("sessions", "steps"))
+@functools.partial(tracing.jit, static_argnames=("sessions", "steps"))
 def logged_states(env: RecoGym, key: Array, sessions: int, steps: int = 400) -> Users:
     """Independent users, distributed like those behind the impressions of a uniform log.
 

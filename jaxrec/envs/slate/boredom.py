@@ -7,7 +7,7 @@ Wear depends on the history and the catalogue's features alone, so an agent can 
 import jax.numpy as jnp
 from jax import Array
 
-from jaxrec.networks.layers import rows, unit
+from jaxrec.ops.arrays import rows, unit
 
 # Monotony dulls the appetite for everything. Without this term a myopic policy is nearly optimal:
 # it sees the wear on each kind, and moves on by itself.

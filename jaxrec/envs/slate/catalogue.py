@@ -7,7 +7,7 @@ lazy from sklearn.utils.extmath import randomized_svd
 
 from jaxrec.data.dataset import Dataset
 from jaxrec.envs.protocol import Catalogue
-from jaxrec.networks.heads import direction
+from jaxrec.ops.arrays import direction
 
 FEATURES = 32
 METADATA = 4  # of an item's features, the most that summarise its metadata

@@ -8,17 +8,18 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxrec.core.settings import Settings, setting
+from jaxrec.core.tracing import full_precision
 from jaxrec.envs.protocol import PADDING, Environment, Observation, Step, where_sessions
 from jaxrec.envs.slate.boredom import wear
 from jaxrec.envs.slate.histories import Histories, append_clicks
 from jaxrec.envs.slate.response import Response
-from jaxrec.networks.layers import rows
+from jaxrec.ops.arrays import rows
 
 
 class SlateSettings(Settings):
     clicks: str = setting(
         "calibrated",
-        "`saturated` clicks with probability clip(logit, 0, 1), as the authors' response loss leads to.",
+        "`saturated` clicks with probability clip(logit, 0, 1), as in the TD paper's released code.",
         choices=("calibrated", "saturated"),
     )
     repeats: bool = setting(True, "If false, an item shown once is banned for the rest of the session.")
@@ -59,8 +60,9 @@ class SlateEnv(Environment):
     def observe(self, state: Sessions) -> Observation:
         return state.observation
 
+    @full_precision()
     def step(self, key: Array, state: Sessions, slate: Array) -> tuple[Sessions, Step]:
-        settings, (user, history), size = self.settings, state.observation, slate.shape[1]
+        settings, history, size = self.settings, state.observation.history, slate.shape[1]
         respond_key, reset_key = jax.random.split(key)
         logits = self.response.slate_logits(state.observation, slate)[..., : len(settings.weights)]
         chances = self.chance(
@@ -72,16 +74,19 @@ class SlateEnv(Environment):
             shown = jnp.concatenate([shown[:, size:], slate], 1)
         responses = jax.random.uniform(respond_key, chances.shape) < chances  # [B, K, A]
         clicks = responses[..., 0]
-        rewards = (responses * jnp.array(settings.weights)).sum(-1) + settings.miss * ~clicks
+        rewards = (responses * jnp.array(settings.weights, jnp.float32)).sum(-1) + jnp.float32(
+            settings.miss
+        ) * ~clicks
 
         temper = state.temper - 1 - size * jnp.maximum(1 - rewards.mean(1), 0)
         left = temper < 1 - 1e-4  # rounding must not turn a temper of exactly 1 into less
-        successor = Observation(user, append_clicks(history, slate, clicks))
+        successor = state.observation._replace(history=append_clicks(history, slate, clicks))
         timed_out = ~left & (state.depth + 1 >= settings.max_depth)
         step = Step(successor, clicks, rewards, chances[..., 0], left, timed_out)
         going_on = Sessions(successor, temper, state.depth + 1, shown)
-        return where_sessions(step.ended, self.reset(reset_key, len(user)), going_on), step
+        return where_sessions(step.ended, self.reset(reset_key, len(slate)), going_on), step
 
+    @full_precision()
     def click_logits(self, state: Sessions) -> Array:
         logits = self.response.click_logits(state.observation)
         return self._bored(logits, lambda: wear(self.catalogue.items, state.observation.history))

@@ -1,29 +1,33 @@
 """Fits the response model to a log by cross-entropy."""
 
-import functools
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
-from flax import struct
 from jax import Array
+from jax.typing import ArrayLike
 
+from jaxrec.core import tracing
+from jaxrec.core.errors import UserError
+from jaxrec.core.tracing import full_precision
+from jaxrec.core.trees import Tree
 from jaxrec.data.dataset import Dataset
 from jaxrec.envs.slate.histories import Histories
 from jaxrec.envs.slate.response import ModelSettings, Response, Taste
 from jaxrec.envs.slate.scoring import rate_baseline
-from jaxrec.networks.layers import rows
+from jaxrec.ops.arrays import rows
+from jaxrec.runtime.memory import accelerator_bytes, host_bytes, require_memory
 
 STEPS = 128  # updates in a pass: the batch grows with the log, which spreads the cost of dense id tables
 PATIENCE = 3  # passes without a better validation loss
 BIAS_PRIOR = 2.5  # as strong as ten impressions, like the baseline's shrinkage
-PREDICT_ROWS = 2048
+DIVERGED = 1.5  # times the starting loss, on rows that are being trained on
 
 
-class Log(struct.PyTreeNode):
+class FitData(Tree):
     """A `Dataset` on the device, with the settings of the model to fit on it."""
 
     histories: Histories
@@ -55,22 +59,38 @@ def fit_response(
     users, items = (
         jnp.pad(x, ((0, 0), (0, 1)), constant_values=1) for x in (data.user_features, data.item_features)
     )
-    log = Log(Histories.of(data), jnp.asarray(data.slate), jnp.asarray(data.labels), users, items, settings)
+    log = FitData(
+        Histories.of(data), jnp.asarray(data.slate), jnp.asarray(data.labels), users, items, settings
+    )
     training, checked = ~data.held_out, validation_rows(data)
     size = max(-(-int(training.sum()) // STEPS), 16)
     random = np.random.default_rng(settings.seed)
 
-    def epoch(fit: Fit, chosen: np.ndarray) -> Fit:
-        order = np.resize(random.permutation(np.flatnonzero(chosen)), (STEPS, size))
-        return _epoch(fit, log, order, chosen.sum() * data.slate.shape[1])
-
     def start(chosen: np.ndarray) -> Fit:
         return _start(log, *rate_baseline(data, chosen).as_biases())
 
-    fit, losses = start(training & ~checked), []
+    def loss(fit: Fit, numbers: np.ndarray) -> float:
+        logits = _predict(fit.average, log, numbers, size)
+        return float(optax.sigmoid_binary_cross_entropy(logits, data.labels[numbers]).mean())
+
+    fit = start(training & ~checked)
+    one_pass = _compiled_pass(fit, log, size)
+    # Overfitting raises the validation loss too, so only training rows can show that the fit has diverged.
+    probe = np.flatnonzero(training & ~checked)[:: STEPS // 4]
+    worst = DIVERGED * loss(fit, probe) + 0.05
+
+    def epoch(fit: Fit, chosen: np.ndarray) -> Fit:
+        order = np.resize(random.permutation(np.flatnonzero(chosen)), (STEPS, size)).astype(np.int32)
+        fit = one_pass(fit, log, order, np.float32(chosen.sum() * data.slate.shape[1]))
+        if not loss(fit, probe) <= worst:
+            raise UserError(
+                f"The fit diverged, and nothing was saved. Lower model.rate from {settings.rate:g}."
+            )
+        return fit
+
+    losses = []
     while True:
-        logits = _predict(fit.average, log, checked)
-        losses.append(float(optax.sigmoid_binary_cross_entropy(logits, data.labels[checked]).mean()))
+        losses.append(loss(fit, np.flatnonzero(checked)))
         passes, best = len(losses) - 1, int(np.argmin(losses))
         on_epoch(f"pass {passes}, validation loss {losses[-1]:.4f}")
         if passes - best >= PATIENCE or passes == settings.epochs:
@@ -80,8 +100,19 @@ def fit_response(
     fit = start(training)
     for done in range(best):
         on_epoch(f"refitting on all training rows, pass {done + 1} of {best}")
-        fit = jax.block_until_ready(epoch(fit, training))
-    return jax.jit(_response)(fit.average, log), _predict(fit.average, log, data.held_out), best
+        fit = epoch(fit, training)
+    logits = _predict(fit.average, log, np.flatnonzero(data.held_out), size)
+    return tracing.jit(_response)(fit.average, log), logits, best
+
+
+def _compiled_pass(fit: Fit, log: FitData, size: int) -> Callable:
+    """`_epoch` for batches of `size` rows, if the compiler's account of its memory says that it fits."""
+    program = jax.jit(lambda *given: _epoch(*given), donate_argnums=0)
+    compiled = program.lower(fit, log, np.zeros((STEPS, size), np.int32), np.float32(0)).compile()
+    usage: Any = compiled.memory_analysis()
+    advice = "Lower model.history or model.width, or set model.encoder=attention."
+    require_memory(usage.temp_size_in_bytes, accelerator_bytes() or host_bytes(), "This fit", advice)
+    return compiled
 
 
 def validation_rows(data: Dataset) -> np.ndarray:
@@ -96,8 +127,8 @@ def validation_rows(data: Dataset) -> np.ndarray:
     return chosen
 
 
-@jax.jit
-def _start(log: Log, user_bias: Array, item_bias: Array) -> Fit:
+@tracing.jit
+def _start(log: FitData, user_bias: ArrayLike, item_bias: ArrayLike) -> Fit:
     """Starts at the rate baseline, so that training only has to improve on it."""
     settings, keys = log.settings, jax.random.split(jax.random.key(log.settings.seed), 4)
     ids = {"item": 0.1 * jax.random.normal(keys[0], (len(log.items), settings.width))}
@@ -114,7 +145,7 @@ def _start(log: Log, user_bias: Array, item_bias: Array) -> Fit:
     return Fit(params, params, optax.adam(settings.rate).init(params))
 
 
-def _response(params: dict, log: Log) -> Response:
+def _response(params: dict, log: FitData) -> Response:
     ids, bias = params["ids"], params["bias"]
     return Response(
         network=log.network,
@@ -126,14 +157,14 @@ def _response(params: dict, log: Log) -> Response:
     )
 
 
-@jax.jit
-def _logits(params: dict, log: Log, row: Array) -> Array:
+@tracing.jit
+def _logits(params: dict, log: FitData, row: Array) -> Array:
     observation = log.histories.observe(row, log.settings.history)
     return _response(params, log).slate_logits(observation, rows(log.slate, row))
 
 
-@functools.partial(jax.jit, donate_argnums=0)
-def _epoch(fit: Fit, log: Log, order: Array, impressions: Array) -> Fit:
+@full_precision()
+def _epoch(fit: Fit, log: FitData, order: Array, impressions: Array) -> Fit:
     def loss(params: dict, row: Array) -> Array:
         errors = optax.sigmoid_binary_cross_entropy(_logits(params, log, row), rows(log.labels, row))
         prior = log.settings.shrink * optax.tree.norm(params["ids"], squared=True)
@@ -150,8 +181,7 @@ def _epoch(fit: Fit, log: Log, order: Array, impressions: Array) -> Fit:
     return jax.lax.scan(step, fit, order)[0]
 
 
-def _predict(params: dict, log: Log, chosen: np.ndarray) -> np.ndarray:
-    wanted = np.flatnonzero(chosen)
-    size = max(PREDICT_ROWS, len(chosen) // STEPS)
-    blocks = np.resize(wanted, (-(-len(wanted) // size), size))
-    return np.concatenate([_logits(params, log, block) for block in blocks])[: len(wanted)]
+def _predict(params: dict, log: FitData, numbers: np.ndarray, size: int) -> np.ndarray:
+    """The logits of the rows `numbers`, in batches of the size that training has room for."""
+    blocks = np.resize(numbers, (-(-len(numbers) // size), size)).astype(np.int32)
+    return np.concatenate([_logits(params, log, block) for block in blocks])[: len(numbers)]

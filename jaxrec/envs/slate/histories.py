@@ -4,15 +4,15 @@ from typing import Self
 
 import jax.numpy as jnp
 import numpy as np
-from flax import struct
 from jax import Array
 
+from jaxrec.core.trees import Tree
 from jaxrec.data.dataset import Dataset
 from jaxrec.envs.protocol import PADDING, Observation
-from jaxrec.networks.layers import rows
+from jaxrec.ops.arrays import rows
 
 
-class Histories(struct.PyTreeNode):
+class Histories(Tree):
     """The observation before each of R rows of a log."""
 
     clicked: Array  # [C] every user's clicks, end to end

@@ -2,18 +2,19 @@
 
 import flax.linen as nn
 import jax.numpy as jnp
-from flax import struct
 from jax import Array
 
 from jaxrec.core.settings import Settings, setting
+from jaxrec.core.trees import Tree, static
 from jaxrec.envs.protocol import Observation
 from jaxrec.networks.encoders import ENCODERS
-from jaxrec.networks.layers import MLP, rows
+from jaxrec.networks.layers import MLP
+from jaxrec.ops.arrays import rows
 from jaxrec.ops.topk import linear_scores
 
 
 class ModelSettings(Settings):
-    encoder: str = setting("attention", "State encoder of the response model.", choices=tuple(ENCODERS))
+    encoder: str = setting("attention", "State encoder of the response model.", choices=ENCODERS)
     width: int = setting(32, "Size of its state and item vectors.", low=1, high=1024)
     history: int = setting(50, "Clicks that a history holds.", low=1, high=1000)
     user_id: bool = setting(True, "Learn a vector and a bias for each user, beside the profile.")
@@ -39,10 +40,10 @@ class Taste(nn.Module):
         return head(jnp.concatenate([state, profile], -1)).reshape(len(history), self.behaviours, -1)
 
 
-class Response(struct.PyTreeNode):
+class Response(Tree):
     """A response model with its user and item tables worked out, so that a step only reads rows."""
 
-    network: Taste = struct.field(pytree_node=False)
+    network: Taste = static()
     weights: dict
     profiles: Array  # [U, G]
     vectors: Array  # [N, D]

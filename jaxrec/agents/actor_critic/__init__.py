@@ -1,0 +1,1 @@
+"""Learners whose actor chooses the slate, and whose critic judges it."""

@@ -1,0 +1,1 @@
+"""Learners that maximise the next click alone, without a neural network."""

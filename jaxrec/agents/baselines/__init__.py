@@ -1,0 +1,1 @@
+"""Learners to compare reinforcement learning with."""

@@ -1,0 +1,1 @@
+"""What learners are put together from. No part knows a particular learner."""

@@ -1,0 +1,1 @@
+"""Learners that give each item a value."""

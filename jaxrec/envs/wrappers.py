@@ -1,0 +1,60 @@
+"""Worlds that change the rewards or rules of another, and keep its ids, settings and references."""
+
+from typing import Any, ClassVar, Self
+
+from jax import Array
+
+from jaxrec.core.experience import Observation, Step
+from jaxrec.envs.protocol import Environment, State
+
+WRAPPERS: dict[str, type[Wrapper]] = {}
+
+
+class Wrapper(Environment):
+    """Passes every method on to `inner`. A subclass overrides those that it changes.
+
+    One that sets `name` is used as `--env NAME:WORLD`. Its own `settings` join those of that world.
+    """
+
+    registry: ClassVar[dict[str, Any]] = WRAPPERS
+    wrapped: Environment
+
+    @classmethod
+    def tables(cls, inner: Environment) -> dict[str, Any]:
+        """The values of the fields that a subclass adds, built on the host. A run stores them."""
+        return {}
+
+    @classmethod
+    def around(cls, inner: Environment, **tables: Any) -> Self:
+        """Wraps a pure world, whose settings must hold the wrapper's too. `tables` are built if not given."""
+        wrapped = inner.replace(settings=None, catalogue=None)
+        return cls(inner.settings, inner.catalogue, wrapped, **(tables or cls.tables(inner)))
+
+    @property
+    def inner(self) -> Environment:
+        """The wrapped world, under this run's settings."""
+        return self.wrapped.replace(settings=self.settings, catalogue=self.catalogue)
+
+    def reset(self, key: Array, sessions: int, held_out: bool = False) -> State:
+        return self.inner.reset(key, sessions, held_out)
+
+    def observe(self, state: State) -> Observation:
+        return self.inner.observe(state)
+
+    def step(self, key: Array, state: State, slate: Array) -> tuple[State, Step]:
+        return self.inner.step(key, state, slate)
+
+    def click_logits(self, state: State) -> Array:
+        return self.inner.click_logits(state)
+
+    def chance(self, logits: Array) -> Array:
+        return self.inner.chance(logits)
+
+    def click_values(self) -> Array | None:
+        return self.inner.click_values()
+
+    def banned(self, state: State) -> Array | None:
+        return self.inner.banned(state)
+
+    def training_histories(self) -> Array:
+        return self.inner.training_histories()

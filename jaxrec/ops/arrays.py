@@ -1,0 +1,32 @@
+"""Small operations on arrays and on pytrees of them."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+
+def rows(table: Array, numbers: Array) -> Array:
+    """`table[numbers]` as one bare gather. Padding reads row 0, so the caller must mask it."""
+    return jnp.take(table, numbers, axis=0, mode="clip")
+
+
+def unit(vectors: Array) -> Array:
+    """Scales the last axis to length 1. Zero stays zero."""
+    return vectors / jnp.sqrt(jnp.sum(vectors**2, -1, keepdims=True) + 1e-12)
+
+
+def direction(vector: Array) -> Array:
+    """Scales the last axis to a mean square of 1."""
+    return vector / jnp.sqrt(jnp.mean(vector**2, -1, keepdims=True) + 1e-12)
+
+
+def length(tree: Any) -> int:
+    """The size of the leading axis that all leaves share."""
+    return jax.tree.leaves(tree)[0].shape[0]
+
+
+def where_sessions[State](chosen: Array, new: State, old: State) -> State:
+    """Takes the sessions marked in `chosen` [B] from `new`, and the others from `old`."""
+    return jax.tree.map(lambda a, b: jnp.where(chosen.reshape(-1, *[1] * (a.ndim - 1)), a, b), new, old)

@@ -1,0 +1,70 @@
+"""Brings what earlier releases stored up to today's format, in memory, one version at a time.
+
+Only this file knows an earlier format. Two things keep a stored run behaving as it did:
+`MIGRATIONS` for a change in what is stored, and `ADDED_SETTINGS` for a setting that the run predates.
+"""
+
+import hashlib
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from jaxrec.core.settings import Settings
+
+type Document = dict[str, Any]
+type Reader = Callable[[str], np.ndarray]
+
+# A run stores all its settings, so a new default never reaches it. A new setting is listed here with the
+# value that gives the behaviour from before it existed. That needs no new format.
+ADDED_SETTINGS = frozendict({"agent.tower": "features"})
+
+
+class Migration(NamedTuple):
+    """From one format to the next."""
+
+    documents: Mapping[str, Callable[[Document], Document]]
+    """For each kind of JSON file that changed."""
+    array: Callable[[str, Reader], np.ndarray]
+    """Makes the array of a name in the new format from those of the old, or raises KeyError."""
+
+
+def _run_from_1(manifest: Document) -> Document:
+    # The names of its tables need the world's class, so `table_name_in_format_1` works them out later.
+    return {"contexts": []} | manifest | {"labels": ["agent.td"], "wrappers": [], "tables": None}
+
+
+def _array_from_1(name: str, read: Reader) -> np.ndarray:
+    if name == "replay.bool":  # gained a last column, `timed_out`, which no learner of format 1 reads
+        return np.pad(read(name), ((0, 0), (0, 0), (0, 1)))
+    try:
+        return read(name)
+    except KeyError:
+        # Plain arrays became the `value` of a `PerItem` or a `Sum`, which also has an `error`.
+        plain, _, part = name.rpartition(".")
+        whole = read(plain)
+        value = whole.astype(np.float32)
+        return {"value": value, "error": (whole - value).astype(np.float32)}[part]
+
+
+MIGRATIONS = frozendict({1: Migration({"run": _run_from_1}, _array_from_1)})  # by the format that each reads
+
+
+def document(kind: str, content: Document, version: int, wanted: int) -> Document:
+    """`content`, which is of format `version`, in the format `wanted`."""
+    for step in range(version, wanted):
+        content = MIGRATIONS[step].documents.get(kind, dict)(content)
+    return content
+
+
+def array(name: str, stored: Mapping[str, np.ndarray], version: int, wanted: int) -> np.ndarray:
+    """The array that the format `wanted` calls `name`, from `stored` arrays of format `version`."""
+    if version == wanted:
+        return stored[name]
+    return MIGRATIONS[wanted - 1].array(name, lambda older: array(older, stored, version, wanted - 1))
+
+
+def table_name_in_format_1(settings: Settings, stored: Mapping[str, Any]) -> str:
+    """A hash of the static settings that the world had then, which are those among the `stored` values."""
+    signature = tuple(pair for pair in settings.signature() if f"env.{pair[0]}" in stored)
+    return hashlib.sha256(repr(signature).encode()).hexdigest()[:12]

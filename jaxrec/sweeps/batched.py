@@ -1,0 +1,175 @@
+"""Runs of one program, spread over every device."""
+
+import functools
+import time
+from collections.abc import Callable, Hashable, Sequence
+from concurrent import futures
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
+
+from jaxrec.core.tracing import edition, full_precision
+from jaxrec.envs.protocol import Environment
+from jaxrec.evaluation.sessions import Outcomes, figures, play_policy, session_key
+from jaxrec.runtime.cluster import to_host
+from jaxrec.runtime.devices import cores, on_cpu
+from jaxrec.runtime.memory import accelerator_bytes
+from jaxrec.store.plan import Point
+from jaxrec.sweeps.capacity import evaluation_bytes
+from jaxrec.training.logged import Logged
+from jaxrec.training.loop import Loop, TrainState
+
+# A pytree for each batch of runs, with a leading axis of runs that is split over the devices.
+type Sharded = list[Any]
+SHARED, SPLIT = PartitionSpec(), PartitionSpec("runs")
+CPU_OPTIONS: Any = {"xla_cpu_prefer_vector_width": 512}  # XLA stops at 256 bits unless asked
+COMPILERS = futures.ThreadPoolExecutor(max(cores() // 2, 1))  # one compilation keeps about two cores busy
+
+
+class PerRun(NamedTuple):
+    """What differs between the runs of one program."""
+
+    agent: Any
+    env_settings: Any
+    seed: Any
+
+    def loop(self, shared: Loop) -> Loop:
+        return shared.replace(agent=self.agent, env=shared.env.replace(settings=self.env_settings))
+
+
+class BatchedRuns:
+    """An accelerator vmaps all its runs. A CPU core takes them in turn, which keeps each in its cache."""
+
+    def __init__(
+        self, env: Environment, points: Sequence[Point], seeds: Sequence[int], log: Logged | None = None
+    ) -> None:
+        devices = jax.devices() if jax.process_count() > 1 else jax.devices()[: len(seeds)]
+        self.mesh = Mesh(np.array(devices), ("runs",))
+        self.count, self.settings = len(seeds), points[0].run
+        self.batch_size = len(devices) * lanes(self.count, len(devices), env)
+        loop = Loop(env.replace(settings=None), points[0].agent, self.settings.sessions, self.settings.batch)
+        self.shared = self._put(loop.replace(agent=None, log=log), SHARED)
+        agents, envs = jax.tree.map(lambda *x: np.array(x, np.float32), *[(p.agent, p.env) for p in points])
+        self.per_run = self.shard(PerRun(agents, envs, np.array(seeds, np.int32)))
+        self.programs: dict[Callable, futures.Future] = {}
+        self.seconds = {"trace": 0.0, "compile": 0.0}  # the second is what the host waited beyond the first
+
+    def prepare(self) -> None:
+        """Sets every program of a training run compiling, on other threads."""
+        states = self._start(_init, None, 0)
+        self._start(_advance, states, 3)
+        self._start(_player(self.settings.eval_sessions), self._start(_policy, states, 0), 3)
+
+    def init(self) -> Sharded:
+        return self.call(_init, [None] * len(self.per_run))
+
+    def advance(self, states: Sharded, start: int, stop: int) -> Sharded:
+        """Consumes `states`."""
+        return jax.block_until_ready(self.call(_advance, states, start, stop, self.settings.log_every))
+
+    def policies(self, states: Sharded) -> Sharded:
+        return self.call(_policy, states)
+
+    def evaluate(
+        self, policies: Sharded, sessions: int, stream: int, per_seed: bool = False
+    ) -> list[dict[str, float]]:
+        """Greedy figures for each run, on the sessions of `stream`, or on sessions of its own seed."""
+        player = _player(self.settings.eval_sessions)
+        outcomes = self.gather(self.call(player, policies, sessions, stream, per_seed))
+        return [figures(Outcomes(*(x[run] for x in outcomes))) for run in range(self.count)]
+
+    def shard(self, tree: Any) -> Sharded:
+        """Deals out host arrays with a leading axis of runs. The last run fills any spare places."""
+        places = np.arange(-(-self.count // self.batch_size) * self.batch_size).clip(max=self.count - 1)
+        return [
+            self._put(jax.tree.map(lambda x, runs=runs: x[runs], tree), SPLIT)
+            for runs in places.reshape(-1, self.batch_size)
+        ]
+
+    def gather(self, batches: Sharded) -> Any:
+        """The reverse of `shard`."""
+        return jax.tree.map(
+            lambda *parts: np.concatenate([to_host(x) for x in parts])[: self.count], *batches
+        )
+
+    def call(self, function: Callable, batches: Sharded, *numbers: int) -> Sharded:
+        """Applies `function(loop, seed, value, *numbers)` to each run's value in `batches`."""
+        if function not in self.programs:
+            self._start(function, batches[0], len(numbers))
+        started = time.perf_counter()
+        futures.wait(self.programs.values())  # for all, so that no later call's time includes compiling
+        self.seconds["compile"] += time.perf_counter() - started
+        run, scalars = self.programs[function].result(), np.array(numbers, np.int32)
+        return [
+            run(self.shared, per_run, batch, scalars)
+            for per_run, batch in zip(self.per_run, batches, strict=True)
+        ]
+
+    def _start(self, function: Callable, batch: Any, numbers: int) -> Any:
+        """Starts to compile `function` for values like `batch`, and returns the shapes of its result."""
+        started = time.perf_counter()
+        arguments = self.shared, self.per_run[0], batch, np.zeros(numbers, np.int32)
+        lowered = _program(function, self.mesh, edition(arguments[:2])).lower(*arguments)
+        self.programs[function] = COMPILERS.submit(lowered.compile, CPU_OPTIONS if on_cpu() else None)
+        self.seconds["trace"] += time.perf_counter() - started
+        return lowered.out_info
+
+    def _put(self, tree: Any, spec: PartitionSpec) -> Any:
+        sharding = NamedSharding(self.mesh, spec)
+        return jax.tree.map(
+            lambda x: jax.make_array_from_callback(x.shape, sharding, np.asarray(x).__getitem__), tree
+        )
+
+
+def lanes(runs: int, devices: int, env: Environment) -> int:
+    """The runs that a device steps at once. Only an evaluation of many snapshots meets the memory limit."""
+    return int(max(1, min(-(-runs // devices), accelerator_bytes() // evaluation_bytes(env))))
+
+
+@functools.lru_cache(64)
+def _program(function: Callable, mesh: Mesh, _edition: Hashable) -> Any:
+    """`function` of one run, as a program over a batch. Runs never talk, so no device waits for another."""
+
+    @full_precision()
+    def on_device(shared: Loop, per_run: PerRun, batch: Any, numbers: Array) -> Any:
+        # Empty arrays as inputs can crash the compiler. Remade here, they are pruned from the inputs.
+        shared, batch = jax.tree.map(lambda x: x if x.size else jnp.zeros(x.shape, x.dtype), (shared, batch))
+
+        def one(per_run: PerRun, value: Any) -> Any:
+            return function(per_run.loop(shared), per_run.seed, value, *numbers)
+
+        if len(per_run.seed) > 1:
+            return jax.vmap(one)(per_run, batch)
+        return jax.tree.map(lambda x: x[None], one(*jax.tree.map(lambda x: x[0], (per_run, batch))))
+
+    specs = SHARED, SPLIT, SPLIT, SHARED
+    sharded = jax.shard_map(on_device, mesh=mesh, in_specs=specs, out_specs=SPLIT, check_vma=False)
+    places = tuple(NamedSharding(mesh, spec) for spec in specs)
+    donated = 2 if function is _advance else ()
+    return jax.jit(sharded, in_shardings=places, out_shardings=places[1], donate_argnums=donated)
+
+
+def _init(loop: Loop, seed: Array, _: None) -> TrainState:
+    return loop.init(seed)
+
+
+def _advance(loop: Loop, _: Array, state: TrainState, start: Array, stop: Array, window: Array) -> TrainState:
+    return loop.advance(state, start, stop, window)
+
+
+def _policy(loop: Loop, _: Array, state: TrainState) -> Any:
+    return loop.agent.policy(state.learner)
+
+
+@functools.cache
+def _player(most: int) -> Callable:
+    def evaluate(
+        loop: Loop, seed: Array, policy: Any, sessions: Array, stream: Array, per_seed: Array
+    ) -> Outcomes:
+        return play_policy(loop.env, loop.agent, policy, session_key(stream, seed * per_seed), most, sessions)
+
+    return evaluate
