@@ -1,5 +1,4 @@
-"""A click earns its item's price: jaxrec train --plugin examples/revenue.py --env revenue:demo --agent dqn"""
-
+# A click earns its item's price: jaxrec train --plugin examples/revenue.py --env revenue:demo --agent dqn
 import jax
 
 from jaxrec.envs import Wrapper

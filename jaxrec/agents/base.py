@@ -63,7 +63,8 @@ class Agent[State](Settings):
     def recommend(
         self, policy: Any, catalogue: Catalogue, observation: Observation, k: int, banned: Array | None = None
     ) -> tuple[Array, Array]:
-        """The greedy slates [B, k] and their scores. Evaluation, `recommend` and `export` all use it."""
+        """The greedy slates [B, k] of allowed candidates, and their scores. Every verb uses it."""
+        banned = catalogue.all_bans(observation, banned)
         return best_items(lambda some: self.scores(policy, catalogue, some), observation, k, banned)
 
     def memory(self) -> Memory:

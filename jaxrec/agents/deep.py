@@ -10,6 +10,7 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import optax
+from flax.errors import FlaxError
 from jax import Array
 
 from jaxrec.agents.base import Metrics, ReplayAgent
@@ -21,7 +22,7 @@ from jaxrec.agents.parts.weights import Weights, annealed_adam
 from jaxrec.core.catalogue import Catalogue
 from jaxrec.core.experience import Action, Observation, Transition
 from jaxrec.core.settings import setting
-from jaxrec.core.tracing import full_precision, inputs_read
+from jaxrec.core.tracing import full_precision
 from jaxrec.networks import ENCODERS, TOWERS, ItemHead, Preference
 from jaxrec.networks.layers import PerItem
 
@@ -84,7 +85,7 @@ class DeepAgent(ReplayAgent[Weights]):
 
     def log_prob(self, net: Network, state: Array, batch: Transition) -> Array:
         """[B] the log probability that exploring with `net` takes the batch's actions, with its gradient."""
-        ranking = self.ranking(net, state, net.catalogue.not_offered(batch.observation))
+        ranking = self.ranking(net, state, net.catalogue.all_bans(batch.observation, batch.action.banned))
         return self.exploration().log_prob(ranking, batch.action)
 
     def init(self, key: Array, catalogue: Catalogue) -> Weights:
@@ -111,8 +112,11 @@ class DeepAgent(ReplayAgent[Weights]):
         observation: Observation,
         banned: Array | None = None,
     ) -> Action:
-        net = self.network(state.params, catalogue)
-        return self.exploration().act(key, self.ranking(net, net.encode(observation), banned))
+        net, exploration = self.network(state.params, catalogue), self.exploration()
+        action = exploration.act(key, self.ranking(net, net.encode(observation), banned))
+        if exploration.depends_on_bans:
+            return action._replace(banned=catalogue.further_bans(observation, banned))
+        return action
 
     def update(self, state: Weights, catalogue: Catalogue, batch: Transition) -> tuple[Weights, Metrics]:
         def total(params: dict) -> tuple[Array, Metrics]:
@@ -143,6 +147,7 @@ class DeepAgent(ReplayAgent[Weights]):
         net = self.network(policy, catalogue)
         if type(head := self.slate_head(net)) is TopK:  # then `scores` decides, which a subclass may change
             return super().recommend(policy, catalogue, observation, k, banned)
+        banned = catalogue.all_bans(observation, banned)
         return head.choose(self.ranking(net, net.encode(observation), banned)._replace(size=k))
 
     def _rate_of_each(self, params: dict) -> dict:
@@ -155,7 +160,7 @@ class DeepAgent(ReplayAgent[Weights]):
         return {name: within(weights, self.rates().get(name, self.rate)) for name, weights in params.items()}
 
     def _served(self, params: dict, catalogue: Catalogue, observation: Observation) -> tuple[str, ...]:
-        """Traces the policy to see which heads it reads, so that snapshots leave out the critics."""
+        """Traces the policy without each head in turn, so that snapshots leave out the critics."""
 
         def serve(policy: dict) -> Any:
             slate = self.recommend(policy, catalogue, observation, catalogue.slate_size)
@@ -165,8 +170,14 @@ class DeepAgent(ReplayAgent[Weights]):
             step = _blank_step(observation, Action.plain(slate[0]))
             return slate, scores, self.remember(policy, catalogue, step)
 
-        read = inputs_read(serve, params)
-        return tuple(name for name in params if any(jax.tree.leaves(read[name])))
+        def needs(name: str) -> bool:
+            try:
+                jax.eval_shape(serve, {other: params[other] for other in params if other != name})
+            except FlaxError, KeyError:
+                return True
+            return False
+
+        return tuple(filter(needs, params))
 
 
 def click_loss(net: Network, preference: Preference, batch: Transition) -> Array:

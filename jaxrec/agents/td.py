@@ -16,11 +16,10 @@ from jaxrec.agents.base import Metrics
 from jaxrec.agents.deep import DeepAgent
 from jaxrec.agents.parts.critics import VectorCritic
 from jaxrec.agents.parts.network import Network, Networks
-from jaxrec.agents.parts.objective import CheckedLosses, checked_losses
 from jaxrec.agents.parts.td import TD, Values
 from jaxrec.core.catalogue import Catalogue
 from jaxrec.core.errors import UserError
-from jaxrec.core.experience import Action, Transition
+from jaxrec.core.experience import Action, Observation, Transition
 from jaxrec.core.settings import setting
 from jaxrec.networks import MLP, Preference
 
@@ -29,6 +28,7 @@ class Replayed(NamedTuple):
     """What TD learning worked out about a batch, for the learner's own losses to reuse."""
 
     batch: Transition
+    """The B transitions of this update."""
     state: Array
     """[B, width] from the online encoder, with its gradient."""
     preference: Preference
@@ -74,11 +74,11 @@ class TDAgent(DeepAgent):
         return self.critic.q(net, state, action)
 
     def greedy_q(self, nets: Networks, state: Array) -> Array:
-        """[B, M] the target network's value of its own noise-free action."""
-        ranking = self.ranking(nets.target, state)
-        return self.q(
-            nets.target, state, Action(ranking.slate(), ranking.vector, jnp.zeros(len(ranking.vector)))
-        )
+        """[B, M] the target network's value of its own noise-free action.
+
+        Override it, and standard TD bootstraps on yours instead of on the critic's `next_action`.
+        """
+        return self.q(nets.target, state, self.ranking(nets.target, state).greedy())
 
     def td_learning(self) -> TD:
         """The TD component, from this learner's settings."""
@@ -133,7 +133,7 @@ class TDAgent(DeepAgent):
             v=lambda: net.v(stop_gradient(state) if td.decomposed else shaped),
             q=lambda: self.q(net, shaped, batch.action),
             next_v=lambda: nets.target.v(after),
-            next_q=lambda: self.critic.next_q(nets, batch.successor, after),
+            next_q=lambda: self._next_q(nets, batch.successor, after),
         )
         log_prob = self.log_prob(net, state, batch)
         beta = self.ratio(log_prob, batch.action) if self.beta else jnp.ones(len(log_prob))
@@ -141,7 +141,12 @@ class TDAgent(DeepAgent):
         if td.decomposed:
             metrics |= stop_gradient(_discrepancy(log_prob, batch.action, beta))
         replayed = Replayed(batch, state, self.preference(net, state), log_prob, advantage)
-        return CheckedLosses(metrics | checked_losses(self.own_losses(nets, replayed)))
+        return metrics | self.own_losses(nets, replayed)
+
+    def _next_q(self, nets: Networks, successor: Observation, state: Array) -> Array:
+        if type(self).greedy_q is not TDAgent.greedy_q:
+            return self.greedy_q(nets, state)
+        return self.q(nets.target, state, self.critic.next_action(nets, successor, state))
 
 
 def _with_gradient_scaled[State](state: State, share: float) -> State:

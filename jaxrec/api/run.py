@@ -11,10 +11,9 @@ import jax
 import pandas as pd
 lazy from matplotlib.figure import Figure
 
-from jaxrec.api.arguments import with_home
 from jaxrec.core.config import Values, flatten
 from jaxrec.core.errors import UserError
-from jaxrec.core.files import user_path
+from jaxrec.core.files import user_path, with_home
 from jaxrec.evaluation.results import REFERENCES, environment_keys
 from jaxrec.runtime import devices
 from jaxrec.runtime.verbs import verb

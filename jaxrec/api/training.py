@@ -8,11 +8,10 @@ from pathlib import Path
 from typing import Any
 
 from jaxrec.agents import AGENTS, Agent
-from jaxrec.api.arguments import with_home
 from jaxrec.api.run import Run, RunLike, load
 from jaxrec.core.config import Search, Values, merge, read_config, read_preset
 from jaxrec.core.errors import UserError
-from jaxrec.core.files import staged, user_path
+from jaxrec.core.files import staged, user_path, with_home
 from jaxrec.runtime import cluster
 from jaxrec.runtime.verbs import verb
 from jaxrec.store import lookup

@@ -6,10 +6,10 @@ from pathlib import Path
 import jax
 import pandas as pd
 
-from jaxrec.api.arguments import with_home
 from jaxrec.api.run import Run, RunLike, load
 from jaxrec.core.config import Values, flatten, hides, section
 from jaxrec.core.errors import UserError, unknown
+from jaxrec.core.files import with_home
 from jaxrec.core.outputs import FileOutput
 from jaxrec.core.settings import Settings
 from jaxrec.data import DataSettings

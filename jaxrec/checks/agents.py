@@ -5,10 +5,11 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxrec.agents import Agent
-from jaxrec.checks.rules import SESSIONS, layout, require
+from jaxrec.agents import Agent, Weights
+from jaxrec.checks.rules import SESSIONS, layout, require, require_world
 from jaxrec.checks.slips import slips_explained
 from jaxrec.core import tracing
+from jaxrec.core.errors import UserError
 from jaxrec.core.experience import Observation
 from jaxrec.core.trees import require_storable
 from jaxrec.envs.protocol import Environment
@@ -18,6 +19,9 @@ from jaxrec.training.loop import HEALTHY, Loop
 
 def check_agent(agent: Agent, env: Environment) -> None:
     """Checks that a learner trains under jit, stays finite, and gives valid slates that respect bans."""
+    require_world(env)
+    if not isinstance(agent, Agent):
+        raise UserError("A check needs a learner with its settings: pass YourLearner(), not a class or name.")
     tracing.end_edition()
     loop, catalogue = Loop(env, agent, SESSIONS, batch=8), env.catalogue
     with slips_explained():
@@ -29,6 +33,11 @@ def check_agent(agent: Agent, env: Environment) -> None:
     )
     state = tracing.jit(Loop.advance)(loop, start, 0, 20)
     require(state.failed_at == HEALTHY, f"a metric was not finite in iteration {state.failed_at}")
+    if isinstance(state.learner, Weights):
+        require(
+            not jax.tree.all(jax.tree.map(np.array_equal, start.learner.params, state.learner.params)),
+            "no weight moved: the losses must depend on nets.online, and a batch holds only constants",
+        )
 
     @jax.jit
     def slates(learner: Any, observation: Observation) -> Any:

@@ -6,15 +6,25 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxrec.checks.rules import SESSIONS, layout, require
+from jaxrec.checks.rules import SESSIONS, layout, require, require_world
+from jaxrec.checks.slips import slips_explained
 from jaxrec.core.experience import PADDING, Observation
 from jaxrec.core.trees import named_leaves, require_storable
 from jaxrec.envs.protocol import Environment
 from jaxrec.ops.topk import best_allowed
 
+STEPS = 2000
+
 
 def check_environment(env: Environment) -> None:
-    """Checks shapes, ranges and purity, and that sessions end."""
+    """Checks shapes, ranges and purity, and that sessions go on, end and restart as a `Step` says."""
+    require_world(env)
+    with slips_explained():
+        _check_one_step(env)
+        _check_sessions(env)
+
+
+def _check_one_step(env: Environment) -> None:
     key, (items, size) = jax.random.key(0), (len(env.catalogue.items), env.catalogue.slate_size)
     require(size <= items, f"a slate of {size} cannot be filled from {items} items")
     state = env.reset(key, SESSIONS)
@@ -44,15 +54,27 @@ def check_environment(env: Environment) -> None:
         np.allclose(jnp.take_along_axis(env.chance(logits), slate, 1), step.chances, atol=1e-3),
         "chances must agree with click_logits",
     )
-
-    def endless(carry: Any, key: Any) -> Any:
-        state, step = env.step(key, carry, _any_slate(env, carry))
-        return state, step.ended
-
-    require(jax.lax.scan(endless, state, jax.random.split(key, 2000))[1].any(0).all(), "sessions must end")
     require(
         layout(env.reset(key, SESSIONS, held_out=True)) == layout(state),
         "held-out states must look like any other",
+    )
+
+
+def _check_sessions(env: Environment) -> None:
+    def play(state: Any, key: Any) -> Any:
+        after, step = env.step(key, state, _any_slate(env, state))
+        close = jax.tree.map(jnp.isclose, step.successor, env.observe(after))
+        follows = jnp.stack([x.reshape(SESSIONS, -1).all(1) for x in jax.tree.leaves(close)]).all(0)
+        return after, (step.ended, follows, step.successor.user == env.observe(state).user)
+
+    keys = jax.random.split(jax.random.key(0), STEPS)
+    ended, follows, same_user = jax.device_get(jax.lax.scan(play, env.reset(keys[0], SESSIONS), keys)[1])
+    require(ended.any(0).all(), "sessions must end")
+    require(ended[0].all() or not ended[STEPS // 2 :].all(), "step must restart the sessions that end")
+    require(follows[~ended].all(), "successor must be the next observation of a session that goes on")
+    require(
+        same_user[ended].all() or not same_user[~ended].all(),
+        "successor must belong to the session that ended, not to the one that replaces it",
     )
 
 
@@ -67,7 +89,8 @@ def _check_observation(env: Environment, observation: Observation) -> None:
     for name, count in {"features": "feature", "candidates": "candidate", "responses": "response"}.items():
         found, wanted = (getattr(getattr(x, name), "shape", None) for x in (observation, declared))
         require(
-            found == wanted, f"{name} has shape {found}, but the catalogue's {count}_count means {wanted}"
+            found == wanted,
+            f"{name} has shape {found}, not {wanted}: give its width as Catalogue({count}_count=)",
         )
     require(user.shape == (SESSIONS,), "user must have shape [sessions]")
     require(

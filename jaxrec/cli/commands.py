@@ -10,11 +10,11 @@ from typing import Annotated
 from typer import Argument, Exit, Option, Typer
 
 import jaxrec
-from jaxrec.api.arguments import with_home
 from jaxrec.cli import options as flag
 from jaxrec.cli.options import values
 from jaxrec.core.config import parse_values, split_pairs
 from jaxrec.core.errors import Stopped
+from jaxrec.core.files import with_home
 from jaxrec.runtime.verbs import verb
 lazy from jaxrec.bench import run_suites
 lazy from jaxrec.cli import output

@@ -18,6 +18,7 @@ def load_plugins(files: list[Path] | None) -> None:
         devices.prepare()  # a plugin may start JAX
         if not file.is_file():
             raise UserError(f"There is no plugin file {file}.")
+        sys.path.append(str(file.resolve().parent))  # so that it can import the files beside it
         # Annotations are resolved later, through the module's entry.
         spec = importlib.util.spec_from_file_location(f"jaxrec_plugin_{file.stem}", file)
         if spec is None or spec.loader is None:

@@ -8,6 +8,7 @@ import functools
 from collections.abc import Sequence
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 from jax import Array
 
@@ -21,8 +22,11 @@ class Names:
     """The ids that people use, as text, by item and user number."""
 
     items: Sequence[str]
+    """[N]"""
     titles: Sequence[str]
+    """[N], empty where an item has none."""
     users: Sequence[str]
+    """[U]"""
 
     # JAX compares static fields at every call of a program, which must not take a pass over all ids.
     def __hash__(self) -> int:
@@ -86,6 +90,18 @@ class Catalogue(Tree):
         everything = jnp.broadcast_to(jnp.arange(items, dtype=jnp.int32), (sessions, items))
         offered = everything.at[jnp.arange(sessions)[:, None], observation.candidates]
         return offered.set(PADDING, mode="drop", wrap_negative_indices=False)
+
+    def all_bans(self, observation: Observation, banned: Array | None) -> Array | None:
+        """[B, any] the items that are no candidates, and those in `banned` [B, any]."""
+        parts = [part for part in (self.not_offered(observation), banned) if part is not None]
+        return jnp.concatenate(parts, 1) if parts else None
+
+    def further_bans(self, observation: Observation, banned: Array | None) -> Array | None:
+        """What `all_bans` needs to give `banned` back: with candidates, only [B, C] instead of [B, N]."""
+        if banned is None or observation.candidates is None:
+            return banned
+        listed = jax.vmap(jnp.isin)(observation.candidates, banned)
+        return jnp.where(listed, observation.candidates, PADDING)
 
     def ids(self) -> Names:
         """`names`, or else the numbers as text."""

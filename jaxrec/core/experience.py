@@ -67,6 +67,8 @@ class Action(NamedTuple):
     """[B, F] the preference vector that ranked the slate, noise included. F is 0 if there was none."""
     log_prob: Array
     """[B] log probability (or density) of the action under the policy that acted; NaN if a log lacks it."""
+    banned: Array | None = None
+    """[B, any] offered items that could not be shown, where `log_prob` depends on them."""
 
     @classmethod
     def plain(cls, slate: Array) -> Self:
@@ -78,7 +80,9 @@ class Transition(NamedTuple):
     """B steps of experience, as a learner's `update` gets them. Fields mean what they do in `Step`."""
 
     observation: Observation
+    """What the learner saw."""
     action: Action
+    """What it did."""
     clicks: Array
     """[B, K] bool."""
     rewards: Array
@@ -86,6 +90,7 @@ class Transition(NamedTuple):
     left: Array
     """[B] bool."""
     successor: Observation
+    """What the same session showed next."""
     timed_out: Array | None = None
     """[B] bool."""
     own_reward: Array | None = None

@@ -133,3 +133,8 @@ def _flush(path: Path) -> None:
             raise
     finally:
         os.close(descriptor)
+
+
+def with_home[T](value: T) -> T | str:
+    """Expands `~` in a path, as a shell would have. A name or an object passes unchanged."""
+    return str(user_path(value)) if isinstance(value, str | Path) and str(value).startswith("~") else value

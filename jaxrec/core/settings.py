@@ -52,6 +52,9 @@ class Settings:
         inherited = {field.name for field in dataclasses.fields(cls)}
         for name in (inherited & vars(cls).keys()) - inspect.get_annotations(cls).keys():
             raise UserError(f"{cls.__name__}.{name} needs a type annotation, or its new default is ignored.")
+        for name in inspect.get_annotations(cls):
+            if inspect.isfunction(getattr(super(cls, cls), name, None)):
+                raise UserError(f"{cls.__name__}.{name} hides the method `{name}`. Rename the setting.")
         dataclasses.dataclass(frozen=True, kw_only=True)(cls)
         register(cls, [name for name, kind in cls.kinds().items() if kind is float])
 

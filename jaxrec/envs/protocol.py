@@ -38,6 +38,7 @@ class Environment(Tree):
     settings: Any
     """A `jaxrec.Settings`. Annotate this field with your own subclass, whose fields become `env.*` keys."""
     catalogue: Catalogue
+    """What learners may know in advance."""
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()

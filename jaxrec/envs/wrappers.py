@@ -11,13 +11,15 @@ WRAPPERS: dict[str, type[Wrapper]] = {}
 
 
 class Wrapper(Environment):
-    """Passes every method on to `inner`. A subclass overrides those that it changes.
+    """Passes acting and the references on to `inner`. A subclass overrides the methods that it changes.
 
+    It does not read or write the inner world's own logs, which know nothing of its changes.
     One that sets `name` is used as `--env NAME:WORLD`. Its own `settings` join those of that world.
     """
 
     registry: ClassVar[dict[str, Any]] = WRAPPERS
     wrapped: Environment
+    """The inner world's tables alone. Use `inner`."""
 
     @classmethod
     def tables(cls, inner: Environment) -> dict[str, Any]:
@@ -54,7 +56,10 @@ class Wrapper(Environment):
         return self.inner.click_values()
 
     def banned(self, state: State) -> Array | None:
-        return self.inner.banned(state)
+        banned = self.inner.banned(state)
+        if type(self).observe is Wrapper.observe:  # then the candidates are the inner world's
+            return banned
+        return self.catalogue.all_bans(self.observe(state), banned)
 
     def training_histories(self) -> Array:
         return self.inner.training_histories()

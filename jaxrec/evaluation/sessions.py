@@ -27,11 +27,16 @@ REPORTED, CURVE, SELECTION = range(3)
 class Outcomes(NamedTuple):
     """What happened in each session that `play` played."""
 
-    reward: Array  # [sessions]
-    depth: Array  # [sessions]; 0 for a session that was not played
-    chance: Array  # [sessions] summed over steps: the slate's mean true click probability
-    repeats: Array  # [sessions] summed over steps: the share of the slate shown before
-    shown: Array  # [N] bool
+    reward: Array
+    """[sessions]"""
+    depth: Array
+    """[sessions]; 0 for a session that was not played"""
+    chance: Array
+    """[sessions] summed over steps: the slate's mean true click probability"""
+    repeats: Array
+    """[sessions] summed over steps: the share of the slate shown before"""
+    shown: Array
+    """[N] bool"""
 
 
 class _Progress(NamedTuple):

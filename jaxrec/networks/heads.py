@@ -15,8 +15,10 @@ from jaxrec.ops.topk import linear_scores
 class Preference(NamedTuple):
     """Item i scores `vector · features[i] + intercept`, plus the item's own learned bias."""
 
-    vector: Array  # [B, ..., F]
-    intercept: Array  # [B, ...]
+    vector: Array
+    """[B, ..., F]"""
+    intercept: Array
+    """[B, ...]"""
 
 
 class ItemHead(nn.Module):
@@ -26,8 +28,10 @@ class ItemHead(nn.Module):
     whose scores depend on more than the preference needs.
     """
 
-    features: Array  # [N, F]
+    features: Array
+    """[N, F]"""
     hidden: int
+    """The width of its one hidden layer."""
     shape: tuple[int, ...] = ()
     biased: bool = True
     gain: float = 0.03  # of the starting weights

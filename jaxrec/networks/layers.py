@@ -14,7 +14,9 @@ class MLP(nn.Module):
     """ReLU layers, then a linear output whose starting weights are scaled by `gain`."""
 
     widths: Sequence[int]
+    """Of the hidden layers."""
     outputs: int
+    """The size of the result's last axis."""
     gain: float = 1.0
 
     @nn.compact

@@ -60,6 +60,7 @@ class Rollout(Memory):
     """For on-policy learners: an iteration plays `steps` steps, and each update gets all [T, B] of them."""
 
     steps: int
+    """T"""
 
     @property
     def rollout(self) -> int:
@@ -71,6 +72,7 @@ class Replay(Memory):
     """Uniform draws from the latest `capacity` transitions."""
 
     capacity: int
+    """Rounded down to a multiple of B."""
 
     def init(self, catalogue: Catalogue, fresh: Transition) -> ring.Buffer:
         return ring.empty(_narrow(fresh, catalogue), self.capacity)
@@ -114,7 +116,9 @@ class NStepReplay(Replay):
     """
 
     steps: int
+    """The n of n-step targets."""
     gamma: Array | float
+    """The learner's discount."""
 
     @property
     def needs_order(self) -> bool:

@@ -15,11 +15,12 @@ import pandas as pd
 from jax import Array
 
 from jaxrec.agents import Agent
+from jaxrec.core import tracing
 from jaxrec.core.catalogue import Catalogue
 from jaxrec.core.errors import UserError
 from jaxrec.core.experience import PADDING, Observation
 from jaxrec.core.outputs import FolderOutput
-from jaxrec.core.tracing import EDITIONS_KEPT, edition, full_precision
+from jaxrec.core.tracing import EDITIONS_KEPT, edition, full_precision, inputs_read
 from jaxrec.ops.arrays import direction, rows
 from jaxrec.runtime.verbs import verb
 from jaxrec.training.carry import is_recurrent
@@ -51,6 +52,19 @@ def _opened(kind: type[Catalogue]) -> type[OpenCatalogue]:
     return type(kind.__name__, (OpenCatalogue, kind), {"__module__": kind.__module__})
 
 
+@functools.partial(tracing.jit, static_argnums=4)
+def _choose(agent: Agent, weights: Any, catalogue: Catalogue, observation: Observation, k: int) -> Any:
+    return agent.recommend(weights, catalogue, observation, k)
+
+
+def _reads_revealed(agent: Agent, weights: Any, catalogue: Catalogue) -> bool:
+    if not (catalogue.feature_count or catalogue.response_count):
+        return False
+    weights, catalogue = jax.device_put((weights, catalogue))
+    read = inputs_read(lambda seen: agent.recommend(weights, catalogue, seen, 1), catalogue.blank(1))
+    return bool(read.features or read.responses)
+
+
 class Policy:
     """A trained policy that takes and gives the log's own ids. `Run.policy` returns one."""
 
@@ -60,13 +74,16 @@ class Policy:
         opened = _opened(kind)(**vars(catalogue), average=catalogue.users.mean(0))
         self.agent, self.weights, self.catalogue = jax.device_put((agent, weights, opened))
         self.names = names
-        revealed = catalogue.feature_count or catalogue.response_count
-        self._needs_session = revealed or is_recurrent(agent, catalogue)
+        self._needs_session = is_recurrent(agent, catalogue) or _reads_revealed(agent, weights, catalogue)
         self._program = _program(edition((agent, catalogue)))
         self._items, self._titles = np.array(names.items, object), np.array(names.titles, object)
         self._item_numbers, self._user_numbers = (
             {id: n for n, id in enumerate(ids)} for ids in (names.items, names.users)
         )
+
+    def choose(self, observation: Observation, k: int | None = None) -> tuple[Array, Array]:
+        """Item numbers [B, k] and their scores for a world's own observations, with all that they reveal."""
+        return _choose(self.agent, self.weights, self.catalogue, observation, self._count(k))
 
     def recommend(
         self, history: Iterable = (), user: Any = None, k: int | None = None, exclude_seen: bool = True
@@ -126,8 +143,11 @@ class Policy:
         if self._needs_session:
             raise UserError(
                 "This policy reads what its world reveals or what it remembers of a session, which a history "
-                "does not hold. Call `policy.agent.recommend` with a whole observation."
+                "does not hold. Give it a whole observation: `policy.choose(observation)`."
             )
+        return self._count(k)
+
+    def _count(self, k: int | None) -> int:
         if k is not None and not (isinstance(k, int | np.integer) and k >= 1):
             raise UserError(f"k must be a whole number of at least 1, not {k!r}.")
         return min(k or self.catalogue.slate_size, len(self._items))

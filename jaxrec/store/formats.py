@@ -68,8 +68,8 @@ class StoredArrays(NamedTuple):
         return jax.tree.unflatten(jax.tree.structure(like), leaves)
 
     def nested(self) -> dict[str, Any]:
-        """The arrays as dicts within dicts, where no tree is at hand to fill."""
-        return unflatten_dict(self.arrays, sep=".")
+        """The arrays migrated, as dicts within dicts, where no tree is at hand to fill."""
+        return unflatten_dict(migrations.tables(self.arrays, self.version, FORMAT), sep=".")
 
 
 def write_arrays(path: Path, tree: Any) -> None:

@@ -10,7 +10,7 @@ from filelock import FileLock
 import jaxrec.envs.recogym  # noqa: F401  (registers its name)
 from jaxrec.core.config import hides, section
 from jaxrec.core.errors import UserError, unknown
-from jaxrec.core.files import cache_folder
+from jaxrec.core.files import cache_folder, with_home
 from jaxrec.core.settings import Settings
 from jaxrec.core.version import __version__
 from jaxrec.envs.protocol import ENVIRONMENTS, Environment
@@ -48,7 +48,7 @@ def find(env: EnvLike | None) -> Source:
             return Generated(ENVIRONMENTS[env])
         wrapper, colon, inner = env.partition(":")
         if colon and wrapper in WRAPPERS:
-            return Wrapped(WRAPPERS[wrapper], find(inner))
+            return Wrapped(WRAPPERS[wrapper], find(with_home(inner)))
     if not Path(env).exists():
         names = ", ".join([DEMO, *ENVIRONMENTS])
         wrappers = f" Before either, {' or '.join(f'{name}:' for name in WRAPPERS)} wraps it." * bool(

@@ -1,11 +1,11 @@
 """Brings what earlier releases stored up to today's format, in memory, one version at a time.
 
 Only this file knows an earlier format. Two things keep a stored run behaving as it did:
-`MIGRATIONS` for a change in what is stored, and `ADDED_SETTINGS` for a setting that the run predates.
+`MIGRATIONS` for a change in what is stored, and `ADDED_SETTINGS` for a setting that it predates.
 """
 
 import hashlib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,6 +13,7 @@ import numpy as np
 from jaxrec.core.settings import Settings
 
 type Document = dict[str, Any]
+type Tables = dict[str, np.ndarray]
 type Reader = Callable[[str], np.ndarray]
 
 # A run stores all its settings, so a new default never reaches it. A new setting is listed here with the
@@ -27,6 +28,8 @@ class Migration(NamedTuple):
     """For each kind of JSON file that changed."""
     array: Callable[[str, Reader], np.ndarray]
     """Makes the array of a name in the new format from those of the old, or raises KeyError."""
+    tables: Callable[[Tables], Tables] = dict
+    """The same for a simulator's or a wrapper's arrays, which are read whole."""
 
 
 def _run_from_1(manifest: Document) -> Document:
@@ -62,6 +65,18 @@ def array(name: str, stored: Mapping[str, np.ndarray], version: int, wanted: int
     if version == wanted:
         return stored[name]
     return MIGRATIONS[wanted - 1].array(name, lambda older: array(older, stored, version, wanted - 1))
+
+
+def tables(stored: Tables, version: int, wanted: int) -> Tables:
+    """`stored` arrays of format `version`, in the format `wanted`."""
+    for step in range(version, wanted):
+        stored = MIGRATIONS[step].tables(stored)
+    return stored
+
+
+def added_settings(known: Collection[str]) -> dict[str, Any]:
+    """What goes beneath the stored settings of something that has the `known` keys today."""
+    return {key: value for key, value in ADDED_SETTINGS.items() if key in known}
 
 
 def table_name_in_format_1(settings: Settings, stored: Mapping[str, Any]) -> str:

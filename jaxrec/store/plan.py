@@ -11,7 +11,7 @@ from jaxrec.core.config import section
 from jaxrec.core.errors import UserError, unknown
 from jaxrec.core.settings import Settings
 from jaxrec.envs import Environment
-from jaxrec.store.migrations import ADDED_SETTINGS
+from jaxrec.store.migrations import added_settings
 from jaxrec.store.source import Source
 from jaxrec.training.carry import is_recurrent
 from jaxrec.training.contexts import context_names, with_contexts
@@ -44,9 +44,7 @@ class Point(NamedTuple):
         """From a run's stored values. A setting that the run predates gets the behaviour that it had then."""
         has = {f"agent.{name}" for name in agent_type(values["agent"]).kinds()}
         has |= {*source.settings_type().flat("env"), *RunSettings().flat("run")}
-        return cls.build(
-            {key: value for key, value in ADDED_SETTINGS.items() if key in has} | dict(values), source
-        )
+        return cls.build(added_settings(has) | dict(values), source)
 
     def program(self) -> tuple:
         """Equal for points that one compiled program can run together."""

@@ -18,6 +18,7 @@ from jaxrec.envs.slate.histories import Histories
 from jaxrec.envs.slate.response import ModelSettings, Response, Taste
 from jaxrec.networks import ENCODERS
 from jaxrec.store.formats import read_arrays, read_json, write_arrays, write_json
+from jaxrec.store.migrations import added_settings
 from jaxrec.store.source import Source, TableFolder
 lazy from jaxrec.data import Dataset, DataSettings, load_dataset
 lazy from jaxrec.envs.slate.catalogue import build_catalogue
@@ -32,9 +33,13 @@ class Simulator:
     """Simulated users, fitted to a log. Pass it, or its folder, wherever a verb takes `env`."""
 
     name: str
-    report: dict[str, Any]  # the log's size, what was dropped or assumed, and held-out scores
-    settings: dict[str, Any]  # `data.*` and `model.*`, as fitted
-    tables: SlateEnv  # without settings
+    """The log's."""
+    report: dict[str, Any]
+    """The log's size, what was dropped or assumed, and held-out scores."""
+    settings: dict[str, Any]
+    """`data.*` and `model.*`, as fitted."""
+    tables: SlateEnv
+    """The pure world, without settings."""
 
     settings_type = SlateSettings
 
@@ -81,7 +86,8 @@ class Simulator:
             )
         stored = read_json(folder / DESCRIPTION, "simulator")
         arrays = read_arrays(folder / TABLES).nested()
-        settings, report = stored["settings"], stored["report"]
+        settings = added_settings(ModelSettings().flat("model")) | stored["settings"]
+        report = stored["report"]
         if (encoder := settings["model.encoder"]) not in ENCODERS:
             raise UserError(
                 f"{folder} needs the encoder {encoder!r}. Import its module first, or pass --plugin."

@@ -16,7 +16,7 @@ from jaxrec.core.tracing import edition, full_precision
 from jaxrec.envs.protocol import Environment
 from jaxrec.evaluation.sessions import Outcomes, figures, play_policy, session_key
 from jaxrec.runtime.cluster import to_host
-from jaxrec.runtime.devices import cores, on_cpu
+from jaxrec.runtime.devices import cores
 from jaxrec.runtime.memory import accelerator_bytes
 from jaxrec.store.plan import Point
 from jaxrec.sweeps.capacity import evaluation_bytes
@@ -26,7 +26,11 @@ from jaxrec.training.loop import Loop, TrainState
 # A pytree for each batch of runs, with a leading axis of runs that is split over the devices.
 type Sharded = list[Any]
 SHARED, SPLIT = PartitionSpec(), PartitionSpec("runs")
-CPU_OPTIONS: Any = {"xla_cpu_prefer_vector_width": 512}  # XLA stops at 256 bits unless asked
+COMPILER_OPTIONS: Any = frozendict(
+    cpu={"xla_cpu_prefer_vector_width": 512},  # XLA stops at 256 bits unless asked
+    # An iteration is some 200 kernels, most too small to fill a GPU. Independent ones can run side by side.
+    gpu={"xla_gpu_command_buffer_scheduling_mode": "CONCURRENT"},
+)
 COMPILERS = futures.ThreadPoolExecutor(max(cores() // 2, 1))  # one compilation keeps about two cores busy
 
 
@@ -114,7 +118,7 @@ class BatchedRuns:
         started = time.perf_counter()
         arguments = self.shared, self.per_run[0], batch, np.zeros(numbers, np.int32)
         lowered = _program(function, self.mesh, edition(arguments[:2])).lower(*arguments)
-        self.programs[function] = COMPILERS.submit(lowered.compile, CPU_OPTIONS if on_cpu() else None)
+        self.programs[function] = COMPILERS.submit(lowered.compile, COMPILER_OPTIONS.get(jax.default_backend()))
         self.seconds["trace"] += time.perf_counter() - started
         return lowered.out_info
 

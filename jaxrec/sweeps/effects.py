@@ -1,17 +1,19 @@
 """Finds settings that have no effect, by reading the programs that a sweep would run.
 
 No list of them is kept, so it works for a user's own learner too. A traced number has no effect if no result
-depends on it. A static setting has none if its values all give the same program.
+depends on it. A static setting has none if its values all give the same program and tables.
 """
 
 import warnings
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 from jaxrec.checks.slips import slips_explained
+from jaxrec.core.config import section
 from jaxrec.core.tracing import inputs_read
 from jaxrec.store.plan import Plan, Point, label_keys
 from jaxrec.store.source import Source
@@ -20,35 +22,35 @@ from jaxrec.training.loop import Loop
 
 
 def without_idle_settings(plan: Plan, source: Source, given: Collection[str]) -> Plan:
-    """Gives a notice for each learner's setting that is swept or `given` to no effect.
+    """Gives a notice for each setting of learning that is swept or `given` to no effect.
 
     Where that holds for all of a learner's runs, only the setting's first value is run.
     """
-    asked = {key.removeprefix("agent.") for key in (*plan.swept, *given) if key.startswith("agent.")}
+    asked = {key for key in (*plan.swept, *given) if key.startswith(("agent.", "run."))}
     points = {point.program(): point for point in reversed(plan.points)}
     idle: dict[tuple, set[str]] = {program: set() for program in points}
     with slips_explained():
         for program, point in points.items():
             idle[program] |= _unread_numbers(point, source, asked)
-        for name in asked:
-            for program in _same_whatever(name, list(points.values()), source):
-                idle[program].add(name)
+        for key in asked:
+            for program in _same_whatever(key, list(points.values()), source):
+                idle[program].add(key)
 
-    first: dict[tuple[str, str], Any] = {}
-    for learner, name in sorted(
-        {(points[program].agent.name, name) for program in idle for name in idle[program]}
+    first: dict[str, dict[str, Any]] = {point.agent.name: {} for point in plan.points}
+    for learner, key in sorted(
+        {(points[program].agent.name, key) for program in idle for key in idle[program]}
     ):
         own = [point for point in plan.points if point.agent.name == learner]
-        affected = [point for point in own if name in idle[point.program()]]
-        warnings.warn(f"agent.{name} has no effect on {learner}{_labels(affected)}.", stacklevel=2)
+        affected = [point for point in own if key in idle[point.program()]]
+        warnings.warn(f"{key} has no effect on {learner}{_labels(affected)}.", stacklevel=2)
         if len(affected) == len(own):
-            first[learner, name] = getattr(own[0].agent, name)
+            first[learner][key] = own[0].flat()[key]
+    return Plan.of((_changed(point, first[point.agent.name]) for point in plan.points), plan.swept)
 
-    def collapsed(point: Point) -> Point:
-        fixed = {name: value for (learner, name), value in first.items() if learner == point.agent.name}
-        return point._replace(agent=point.agent.replace(**fixed))
 
-    return Plan.of(map(collapsed, plan.points), plan.swept)
+def _changed(point: Point, values: Mapping[str, Any]) -> Point:
+    agent, run = point.agent.replace(**section(values, "agent")), point.run.replace(**section(values, "run"))
+    return point._replace(agent=agent, run=run)
 
 
 def _exercise(loop: Loop) -> Any:
@@ -60,24 +62,33 @@ def _exercise(loop: Loop) -> Any:
 
 
 def _unread_numbers(point: Point, source: Source, asked: set[str]) -> set[str]:
-    numbers = {name for name, kind in point.agent.kinds().items() if kind is float} & asked
+    numbers = {
+        name for name, kind in point.agent.kinds().items() if kind is float and f"agent.{name}" in asked
+    }
     if not numbers:
         return set()
     read = inputs_read(_exercise, point.loop(source.env(point.env))).agent
-    return {name for name in numbers if not getattr(read, name)}
+    return {f"agent.{name}" for name in numbers if not getattr(read, name)}
 
 
-def _same_whatever(name: str, points: list[Point], source: Source) -> Iterator[tuple]:
-    """The programs that stay the same under each swept value of the static setting `name`."""
+def _same_whatever(key: str, points: list[Point], source: Source) -> Iterator[tuple]:
+    """The programs that stay the same, tables too, under each swept value of the static setting `key`."""
     alike: dict[tuple, list[Point]] = {}
     for point in points:
-        if point.agent.kinds().get(name, float) is not float:
-            others = point._replace(agent=point.agent.replace(**{name: None}))
-            alike.setdefault(others.program(), []).append(point)
+        if key in point.flat():
+            alike.setdefault(_changed(point, {key: None}).program(), []).append(point)
     for group in alike.values():
-        texts = (_text(point.loop(source.env(point.env))) for point in group)
-        if len(group) > 1 and (text := next(texts)) and all(other == text for other in texts):
-            yield from (point.program() for point in group)
+        if len(group) > 1:
+            first, *others = (point.loop(source.env(point.env)) for point in group)
+            text = _text(first)
+            if all(_same_tables(first, other) and _text(other) == text for other in others):
+                yield from (point.program() for point in group)
+
+
+def _same_tables(one: Loop, other: Loop) -> bool:
+    """A setting such as `agent.context` can act through its fitted tables alone."""
+    ours, theirs = (jax.tree.leaves(loop.env.replace(settings=None)) for loop in (one, other))
+    return len(ours) == len(theirs) and all(map(np.array_equal, ours, theirs, strict=True))
 
 
 def _text(loop: Loop) -> str:

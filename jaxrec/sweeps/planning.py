@@ -31,8 +31,7 @@ def make_plan(
     base = {key: value for key, value in base.items() if key not in own_presets}
     for key in own_presets:
         agent_type(key.split(".")[1])
-    inner, _ = unwrapped(source)
-    presets = (read_preset(f"worlds/{inner.name}") if isinstance(inner, Generated) else {}) | own_presets
+    presets = _world_presets(source) | own_presets
     for key, values in grid.items():
         if isinstance(values, str) or not hasattr(values, "__len__") or not len(values):
             raise UserError(f"The grid for {key} must be a list of values, not {values!r}.")
@@ -71,6 +70,14 @@ def make_plan(
     for notice in sorted(notices):
         warnings.warn(notice, stacklevel=2)
     return Plan.of(points, swept)
+
+
+def _world_presets(source: Source) -> dict[str, Any]:
+    """Those of the world inside any wrappers, or else of the nearest world that it is a subclass of."""
+    inner, _ = unwrapped(source)
+    kinds = inner.kind.__mro__ if isinstance(inner, Generated) else ()
+    presets = (read_preset(f"worlds/{vars(kind)['name']}") for kind in kinds if "name" in vars(kind))
+    return next(filter(None, presets), {})
 
 
 def _check_names(keys: list[str], source: Source, agents: list[str]) -> None:

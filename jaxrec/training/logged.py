@@ -7,6 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jaxrec.core.errors import UserError
 from jaxrec.core.experience import Transition
 
 
@@ -23,6 +24,10 @@ class Logged(NamedTuple):
         """Shuffles transitions with one leading axis. An action's `log_prob` is the log of its propensity."""
         order = np.random.default_rng(0).permutation(len(rows.left))
         timed_out = np.zeros_like(rows.left) if rows.timed_out is None else rows.timed_out
+        if rows.successor is None and np.any(timed_out):
+            raise UserError(
+                "A log with `timed_out` rows must give `successor`: the next row is another user's."
+            )
         return jax.tree.map(jnp.asarray, cls(rows._replace(timed_out=timed_out), order))  # type: ignore[arg-type]
 
     def transitions(self, key: Array, iteration: Array | int, count: int) -> Transition:

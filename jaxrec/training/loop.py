@@ -50,7 +50,9 @@ class Loop(Tree):
     """A world, a learner and the sizes that join them."""
 
     env: Environment
+    """The world."""
     agent: Agent
+    """The learner."""
     sessions: int = static(default=32)
     """B"""
     batch: int = static(default=64)

@@ -10,10 +10,10 @@ class RunSettings(Settings):
     first_seed: int = setting(
         0, "The first of them: tune on some seeds, and report on others.", low=0, high=10**9
     )
-    iterations: int = setting(30_000, "Steps of every session, each followed by learning.", low=1)
+    iterations: int = setting(30_000, "Rounds of acting in every session, then learning.", low=1)
     sessions: int = setting(32, "Sessions that step together in one run.", low=1, high=2**22)
     batch: int = setting(64, "Transitions in an update.", low=1, high=2**22)
-    log: str = setting("", "A RecoGym log to learn from instead of acting: `sessions` rows an iteration.")
+    log: str = setting("", "A world's log to learn from instead of acting: `sessions` rows an iteration.")
 
     log_every: int = setting(250, "Iterations that a row of training metrics averages.", low=1)
     evaluate_every: int = setting(2000, "Iterations between snapshots, each a point of the curve.", low=1)

@@ -11,6 +11,7 @@ from jaxrec import Loop
 from jaxrec.agents import AGENTS, TDAgent
 from jaxrec.agents.actor_critic.hac import Hac
 from jaxrec.checks import check_agent, check_environment
+from jaxrec.envs.slate.env import SlateEnv
 from jaxrec.evaluation.values import measure_values, value_errors
 from jaxrec.sweeps.capacity import Footprint
 
@@ -60,6 +61,33 @@ def test_the_checks_pass_the_example_and_catch_mistakes():
         check_environment(Forgetful.create(env.settings))
     with pytest.raises(AssertionError, match="banned"):
         check_agent(Deaf(sigma=0.0, rate=0.0, width=4), env)
+
+
+@pytest.mark.parametrize("rule", ["must restart", "next observation", "session that ended"])
+def test_the_check_of_a_world_follows_its_sessions(rule):
+    class Slip(SlateEnv):
+        def step(self, key, state, slate):
+            after, step = super().step(key, state, slate)
+            if rule == "must restart":
+                return after._replace(depth=state.depth + 1), step
+            return after, step._replace(
+                successor=(state if rule == "next observation" else after).observation
+            )
+
+    with pytest.raises(AssertionError, match=rule):
+        check_environment(Slip(**vars(jaxrec.environment())))
+
+
+def test_the_check_of_a_learner_finds_a_loss_without_gradient():
+    class Still(AGENTS["supervised"]):
+        def losses(self, nets, batch):
+            return {"loss": -(batch.action.log_prob * batch.reward).mean()}
+
+    with pytest.raises(AssertionError, match="no weight moved"):
+        check_agent(Still(width=2, replay_size=16), jaxrec.environment(Bait))
+    for slip in [(Still, jaxrec.environment(Bait)), (Still(), Bait)]:
+        with pytest.raises(jaxrec.UserError, match="A check needs"):
+            check_agent(*slip)
 
 
 @jax.jit

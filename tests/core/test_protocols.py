@@ -12,14 +12,14 @@ from jax.extend.core import jaxprs_in_params
 import jaxrec
 from examples.own_environment import Bait, BaitSettings
 from jaxrec import Loop, Policy, Settings, UserError
-from jaxrec.agents import AGENTS, Action, Agent
+from jaxrec.agents import AGENTS, Action, Agent, Transition
 from jaxrec.checks import check_environment
-from jaxrec.envs import Catalogue
+from jaxrec.envs import Catalogue, Wrapper
 from jaxrec.envs.recogym import RecoGym, RecoGymSettings
 from jaxrec.evaluation.references import play_references
 from jaxrec.evaluation.sessions import figures, play_policy
 from jaxrec.training.logged import Logged
-from tests.core.worlds import Hint
+from tests.core.worlds import Hint, nobody
 
 KEY = jax.random.key(0)
 BUILT_IN = {name: kind for name, kind in AGENTS.items() if kind.__module__.startswith("jaxrec.")}
@@ -37,7 +37,9 @@ def test_a_learner_uses_revealed_features_and_candidates_and_earns_the_steps_own
     agent = AGENTS["dqn"](td="standard", width=8, replay_size=512, sigma=1.0, tau=0.1, rate=0.01, q_rate=0.01)
     assert figures(reward_after_training(Loop(env, agent)))["reward"] == 30
     with pytest.raises(UserError, match="reveals"):
-        Policy(agent, {}, env.catalogue).recommend()
+        Policy(agent, agent.policy(jax.jit(agent.init)(KEY, env.catalogue)), env.catalogue).recommend()
+    blind = AGENTS["ucb"]()
+    assert len(Policy(blind, blind.policy(blind.init(KEY, env.catalogue)), env.catalogue).recommend()) == 1
 
 
 def test_a_learner_that_knows_only_bans_keeps_to_the_candidates():
@@ -45,6 +47,24 @@ def test_a_learner_that_knows_only_bans_keeps_to_the_candidates():
     state = loop.init(0)
     _, batch, _ = loop.interact(KEY, state.learner, state.sessions)
     assert (batch.action.slate == batch.observation.candidates).any(1).all()
+
+
+def test_a_wrapper_can_narrow_the_candidates_and_recommending_keeps_to_them():
+    class OnlyLast(Wrapper):
+        def observe(self, state):
+            return self.inner.observe(state)._replace(candidates=jnp.full((len(state), 1), 3))
+
+    env, agent = OnlyLast.around(jaxrec.environment(Bait)), AGENTS["popularity"]()
+    state = env.reset(KEY, 1)
+    assert set(env.banned(state)[0].tolist()) == {0, 1, 2, -1}
+    policy = Policy(agent, agent.policy(agent.init(KEY, env.catalogue)), env.catalogue)
+    assert policy.choose(env.observe(state))[0].tolist() == [[3]]
+
+
+def test_a_log_never_takes_the_next_user_as_the_successor_of_a_step_limit():
+    no, ones = np.zeros(2, bool), np.ones((2, 1), "i")
+    with pytest.raises(UserError, match="must give `successor`"):
+        Logged.of(Transition(nobody(2), Action.plain(ones), ones > 0, ones, no, None, timed_out=~no))
 
 
 def test_an_undeclared_part_of_an_observation_is_named():

@@ -6,8 +6,9 @@ import numpy as np
 import pytest
 
 from jaxrec import Loop, UserError
-from jaxrec.agents import AGENTS, Action, DeepAgent, Networks, Transition, click_loss
+from jaxrec.agents import AGENTS, Action, DeepAgent, Networks, SampledSlates, TDAgent, Transition, click_loss
 from jaxrec.envs import Catalogue, Observation
+from jaxrec.networks import MLP
 from tests.core.worlds import Treadmill, TreadmillSettings, nobody
 
 KEY, ITEMS, ROWS = jax.random.key(0), 12, 32
@@ -158,6 +159,63 @@ def test_a_figure_that_would_be_minimised_by_mistake_is_refused():
     with pytest.raises(UserError, match=r"size has a gradient.*stop_gradient"):
         jax.eval_shape(with_losses(lambda loss, size: {"loss_clicks": loss, "size": size}))
 
+    class Forgetful(TDAgent):
+        def own_losses(self, nets, replayed):
+            return {"val_loss": replayed.preference.vector.mean()}
+
+    state = jax.eval_shape(Forgetful().init, KEY, CATALOGUE)
+    with pytest.raises(UserError, match="val_loss has a gradient"):
+        jax.eval_shape(Forgetful().update, state, CATALOGUE, BATCH)
+
+
+@pytest.mark.parametrize("name", ["dqn", "hac", "ddpg"])
+def test_standard_td_bootstraps_on_a_learners_own_q_and_greedy_q(name):
+    class OwnQ(AGENTS[name]):
+        def q(self, net, state, action):
+            return jnp.full((ROWS, 1), 2.0)
+
+    class OwnBoth(OwnQ):
+        def greedy_q(self, nets, state):
+            return jnp.full((ROWS, 1), 6.0)
+
+    plain = learner(name, td="standard", gamma=0.5)
+    weights = random_weights(plain, 1)
+    for kind, next_q in [(OwnQ, 2), (OwnBoth, 6)]:
+        agent = kind(**vars(plain))
+        loss = jax.jit(
+            lambda w, a=agent: a.losses(Networks(*[a.network(w, CATALOGUE)] * 3), BATCH)["loss_qtd"]
+        )
+        assert loss(weights) == pytest.approx(np.mean((CLICKS.mean(1) + 0.5 * next_q - 2) ** 2), rel=1e-5)
+
+
+@pytest.mark.parametrize("candidates", [None, np.tile(np.arange(2, 10, dtype="i"), (ROWS, 1))])
+def test_unchanged_weights_give_an_action_the_probability_that_it_had_under_bans(candidates):
+    class Sampler(AGENTS["supervised"]):
+        def exploration(self):
+            return SampledSlates(1.0)
+
+    agent, seen = Sampler(width=4), BEFORE._replace(candidates=candidates)
+
+    @jax.jit
+    def then_and_now(catalogue):
+        state, banned = (
+            agent.init(KEY, catalogue),
+            catalogue.all_bans(seen, jnp.tile(jnp.arange(5), (ROWS, 1))),
+        )
+        action, net = agent.act(KEY, state, catalogue, seen, banned), agent.network(state.params, catalogue)
+        return action, agent.log_prob(net, net.encode(seen), BATCH._replace(observation=seen, action=action))
+
+    action, now = then_and_now(CATALOGUE)
+    assert action.slate.min() >= 5 and action.banned.shape[1] < ITEMS
+    np.testing.assert_allclose(now, action.log_prob, rtol=1e-5)
+
+
+def test_a_setting_that_hides_a_method_is_refused():
+    with pytest.raises(UserError, match="hides the method `exploration`"):
+
+        class Own(DeepAgent):
+            exploration: float = 0.1
+
 
 def test_a_snapshot_keeps_what_the_policy_reads_whatever_the_heads_are_called():
     class Renamed(DeepAgent):
@@ -174,11 +232,22 @@ def test_a_snapshot_keeps_what_the_policy_reads_whatever_the_heads_are_called():
         def losses(self, nets, batch):
             return {"loss": nets.online.helper(nets.online.encode(batch.observation)).vector.mean()}
 
+    class Offset(DeepAgent):
+        def heads(self, catalogue):
+            return super().heads(catalogue) | {"offset": MLP([], 1)}
+
+        def preference(self, net, state):
+            return net.actor(state)._replace(intercept=net.offset(state)[:, 0])
+
+        def losses(self, nets, batch):
+            return {"loss": self.preference(nets.online, nets.online.encode(batch.observation))[1].mean()}
+
     def kept(agent):
         state = jax.eval_shape(agent.init, KEY, CATALOGUE)
         return set(agent.policy(state)), set(state.params)
 
     assert kept(Renamed()) == ({"encoder", "q"}, {"encoder", "q", "helper"})
+    assert kept(Offset())[0] == {"encoder", "actor", "offset"}  # it changes no ranking, but it is called
     assert kept(learner("hac", tower="learned"))[0] == {"tower", "encoder", "actor"}
     assert kept(learner("dqn"))[0] == {"encoder", "q"}
 

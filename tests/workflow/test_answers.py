@@ -1,6 +1,7 @@
 """Answers that once came from the wrong policy, world or setting."""
 
 import shutil
+import sys
 from unittest import mock
 
 import jax
@@ -11,11 +12,13 @@ import pytest
 
 import jaxrec
 from examples.own_environment import Bait
+from examples.revenue import Revenue
 from jaxrec import UserError
 from jaxrec.agents import AGENTS
 from jaxrec.agents.baselines.fixed import Fixed
 from jaxrec.core.config import merge
 from jaxrec.envs.protocol import ENVIRONMENTS
+from jaxrec.envs.recogym import RecoGym
 from jaxrec.envs.slate.env import SlateEnv
 from jaxrec.store import lookup
 from jaxrec.sweeps.draws import draw_settings
@@ -179,6 +182,9 @@ def test_a_narrow_range_still_gives_many_draws_within_it(spec):
             "critic_widths has no effect on dqn",
             1,
         ),
+        ({"agent": "ucb"}, {"run.batch": [4, 8]}, "run.batch has no effect on ucb", 1),
+        ({"agent": "supervised"}, {"run.batch": [4, 8]}, None, 2),
+        ({"agent": "linucb"}, {"agent.context": ["counts", "recency"]}, None, 2),  # only their tables differ
         ({"agent": "ddpg"}, {"agent.item_rate": [0.1, 0.2]}, "item_rate has no effect on ddpg", 1),
         (
             {"agent": "dqn"},
@@ -194,6 +200,32 @@ def test_a_setting_without_effect_gets_a_notice(base, grid, notice, points, recw
     plan = without_idle_settings(make_plan(source, base, grid, {}, 1), source, [])
     assert len(plan.points) == points
     assert [notice in str(found.message) for found in recwarn] == [True] * bool(notice)
+
+
+def test_a_subclass_of_a_world_keeps_its_presets():
+    with mock.patch.dict(ENVIRONMENTS):
+
+        class Mine(RecoGym):
+            name = "mine"
+
+        ours, theirs = (make_plan(lookup.find(x), {"agent": "qr-dqn"}, {}, {}, 1) for x in (Mine, RecoGym))
+    assert ours.points[0].agent == theirs.points[0].agent != AGENTS["qr-dqn"]()
+
+
+def test_a_home_folder_is_found_behind_a_wrapper(demo, tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    demo.save(tmp_path / "sim")
+    assert lookup.find(f"{Revenue.name}:~/sim").inner.ids == demo.ids
+
+
+def test_a_plugin_imports_the_file_beside_it(cli, tmp_path, monkeypatch):
+    monkeypatch.setattr(sys, "path", [*sys.path])
+    (tmp_path / "beside_a_plugin.py").write_text("NAME = 'from-beside'")
+    (tmp_path / "plugin.py").write_text(
+        "import beside_a_plugin, jaxrec.agents\nclass Own(jaxrec.agents.QAgent): name = beside_a_plugin.NAME"
+    )
+    with mock.patch.dict(AGENTS):
+        assert "from-beside" in cli("settings", "--plugin", tmp_path / "plugin.py").stdout
 
 
 LOG = pd.DataFrame(

@@ -17,6 +17,7 @@ from jaxrec.agents import AGENTS
 from jaxrec.core.settings import setting
 from jaxrec.envs.protocol import ENVIRONMENTS
 from jaxrec.envs.recogym import RecoGym
+from jaxrec.envs.slate.response import ModelSettings
 from jaxrec.store import migrations
 from jaxrec.store.formats import FORMAT
 
@@ -118,3 +119,16 @@ def test_adding_a_setting_to_a_world_does_not_orphan_its_stored_tables(released,
 
         folder = jaxrec.load(path).folder
         np.testing.assert_array_equal(folder.env(folder.plan.point(0)).catalogue.items, 2 * np.eye(4) - 0.5)
+
+
+def test_a_stored_simulator_passes_through_migrations_and_added_settings(released, monkeypatch):
+    def doubled(tables):
+        return tables | {"catalogue.popularity": 2 * tables["catalogue.popularity"]}
+
+    before = jaxrec.environment(released[0] / "simulator").catalogue.popularity
+    monkeypatch.setattr(migrations, "MIGRATIONS", {1: migrations.MIGRATIONS[1]._replace(tables=doubled)})
+    monkeypatch.setattr(migrations, "ADDED_SETTINGS", {"model.added": 7, "model.width": 999})
+    with mock.patch.object(ModelSettings, "flat", return_value={"model.added": 0, "model.width": 0}):
+        opened = jaxrec.Simulator.open(released[0] / "simulator")
+    np.testing.assert_array_equal(opened.tables.catalogue.popularity, 2 * before)
+    assert opened.settings["model.added"] == 7 and opened.settings["model.width"] < 999

@@ -8,7 +8,10 @@ from pathlib import Path
 from unittest import mock
 
 import nbformat
+import numpy as np
+import pandas as pd
 import pytest
+from matplotlib.image import imread
 from nbclient import NotebookClient
 
 from jaxrec.agents import AGENTS
@@ -83,4 +86,14 @@ def test_quick_experiments(name, runs, monkeypatch):
     monkeypatch.setattr(sys, "argv", [name, "--quick", "--out", "results", *shared])
     monkeypatch.delitem(sys.modules, f"experiments.{name}", raising=False)  # another may have imported it
     runpy.run_module(f"experiments.{name}", run_name="__main__", alter_sys=True)
-    assert any(path.stat().st_size for path in Path("results").iterdir())
+    written = sorted(Path("results").iterdir())
+    assert any(path.name.startswith(name) for path in written)
+    for path in written:  # each is a small version of a published result
+        published = ROOT / "experiments/results" / path.name.replace("_demo_", "_ml-1m_")
+        if path.suffix == ".png":
+            assert published.exists() and imread(path).std() > 0
+            continue
+        ours, theirs = pd.read_csv(path), pd.read_csv(published)
+        assert len(ours) and set(ours) <= set(theirs), path.name
+        complete = [key for key in ours.select_dtypes("number") if theirs[key].notna().all()]
+        assert complete and np.isfinite(ours[complete]).all(axis=None), path.name

@@ -65,7 +65,7 @@ class Neighbours(Agent[NeighboursState]):
     ) -> Action:
         last = observation.history[:, -1]
         mean, deviation = (table[last] for table in self.posterior(state.arms))
-        drawn = mean + self.alpha * deviation * jax.random.normal(key, mean.shape)
+        drawn = mean + self.alpha * deviation * jax.random.normal(key, mean.shape, mean.dtype)
         offers, size = Ranked(state.items[last], drawn), catalogue.slate_size
         if banned is None and size <= drawn.shape[1]:  # the arms suffice, which spares scoring every item
             slate = jnp.take_along_axis(offers.items, top_k(drawn, size), 1)

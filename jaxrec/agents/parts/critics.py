@@ -31,9 +31,10 @@ class Critic:
         """[B, M] the value of an action that was taken."""
         raise NotImplementedError
 
-    def next_q(self, nets: Networks, successor: Observation, state: Any) -> Array:
-        """[B, M] what standard TD bootstraps on. `state` is the target encoder's for `successor`."""
-        return nets.target.agent.greedy_q(nets, state)
+    def next_action(self, nets: Networks, successor: Observation, state: Any) -> Action:
+        """The action that standard TD bootstraps on. `state` is the target encoder's for `successor`."""
+        net = nets.target
+        return net.agent.ranking(net, state, net.catalogue.not_offered(successor)).greedy()
 
 
 class VectorCritic(Critic):
@@ -57,11 +58,6 @@ class SlateCritic(VectorCritic):
     def q(self, net: Network, state: Array, action: Action) -> Array:
         return self(net, state, self.effect(net, action.slate))
 
-    def next_q(self, nets: Networks, successor: Observation, state: Array) -> Array:
-        net = nets.target
-        slate = net.agent.ranking(net, state, net.catalogue.not_offered(successor)).slate()
-        return self.q(net, state, Action.plain(slate))
-
 
 class ItemCritic(Critic):
     """Q is the mean of the values of the slate's items, so the best slate is exactly the top K."""
@@ -82,13 +78,12 @@ class ItemCritic(Critic):
     def q(self, net: Network, state: Any, action: Action) -> Array:
         return self.item_values(net, state, action.slate).mean(-1)
 
-    def next_q(self, nets: Networks, successor: Observation, state: Any) -> Array:
+    def next_action(self, nets: Networks, successor: Observation, state: Any) -> Action:
         # Double Q-learning (van Hasselt et al., 2016): the online network chooses, and the target one values.
         net = nets.frozen
         seen, banned = net.encode(successor), net.catalogue.not_offered(successor)
         vector, size = self.preference(net, seen).vector, net.catalogue.slate_size
-        best = Ranking(seen, vector, net.q.all_scores, banned, TopK(), size).slate()
-        return self.q(nets.target, state, Action.plain(best))
+        return Ranking(seen, vector, net.q.all_scores, banned, TopK(), size).greedy()
 
     def credit_loss(self, net: Network, state: Any, batch: Transition) -> Array:
         """Teaches each item its own reward, where TD teaches only the slate's mean.

@@ -4,6 +4,7 @@ Shapes: B sessions, K items a slate, N items.
 """
 
 import dataclasses
+from typing import ClassVar
 
 import jax
 import jax.numpy as jnp
@@ -19,6 +20,9 @@ NEVER = -1e30  # stands for a logit of -inf, whose gradient would be NaN
 
 class Exploration:
     """Subclass it for another way to explore."""
+
+    depends_on_bans: ClassVar[bool] = True
+    """Whether `log_prob` does. If so, each action is stored with the bans that it was drawn under."""
 
     def draw(self, key: Array, ranking: Ranking) -> tuple[Array, Array]:
         """The slates [B, K] to show, and the vectors [B, F] behind them."""
@@ -38,7 +42,10 @@ class Exploration:
 class GaussianNoise(Exploration):
     """Adds noise of deviation `sigma` to the preference vector. Its `log_prob` is the vector's density."""
 
+    depends_on_bans = False
+
     sigma: Array | float
+    """The same for each of the F entries."""
 
     def draw(self, key: Array, ranking: Ranking) -> tuple[Array, Array]:
         vector = ranking.vector + self.sigma * jax.random.normal(key, ranking.vector.shape, jnp.float32)
@@ -53,6 +60,7 @@ class EpsilonGreedy(Exploration):
     """With probability `epsilon`, shows a uniformly random slate instead of the head's."""
 
     epsilon: Array | float
+    """Between 0 and 1."""
 
     def draw(self, key: Array, ranking: Ranking) -> tuple[Array, Array]:
         coin, shuffle = jax.random.split(key)
@@ -78,6 +86,7 @@ class SampledSlates(Exploration):
     """
 
     temperature: Array | float
+    """Above 0. Lower is greedier."""
 
     def draw(self, key: Array, ranking: Ranking) -> tuple[Array, Array]:
         logits = ranking.scores() / self.temperature

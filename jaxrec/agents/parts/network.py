@@ -17,7 +17,9 @@ class Network(nn.Module):
     """Each of the learner's `heads` is an attribute, such as `net.actor`. The tower gives `net.items`."""
 
     agent: Any
+    """The learner that it belongs to."""
     catalogue: Catalogue
+    """The world's, with the features from before the tower."""
 
     def setup(self) -> None:
         agent = self.agent

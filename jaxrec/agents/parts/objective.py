@@ -8,18 +8,14 @@ from jax.custom_derivatives import SymbolicZero
 from jaxrec.core.errors import UserError
 
 
-class CheckedLosses(dict[str, Array]):
-    """Losses joined from several authors, whose names say nothing about each other's intent."""
-
-
 def checked_losses(losses: dict[str, Array]) -> dict[str, Array]:
     """`losses`, if they are scalars, and all that have a gradient are clearly meant to be minimised."""
     # Beside entries that are called losses, one that is not is usually a figure that was only to be logged.
-    named = not isinstance(losses, CheckedLosses) and any("loss" in name for name in losses)
+    named = any(name.startswith("loss") for name in losses)
     for name, value in losses.items():
         if jnp.ndim(value):
             raise UserError(f"{name} must be a scalar, not of shape {jnp.shape(value)}. Take its mean.")
-        if named and "loss" not in name and _has_gradient(value):
+        if named and not name.startswith("loss") and _has_gradient(value):
             raise UserError(
                 f"{name} has a gradient, so it would be minimised with the losses beside it. To only log it, "
                 f"wrap it in jax.lax.stop_gradient. If it is a loss too, call it loss_{name}."

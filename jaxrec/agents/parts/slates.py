@@ -11,6 +11,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from jaxrec.core.experience import Action
 from jaxrec.ops.topk import best_items, without
 
 
@@ -26,6 +27,7 @@ class Ranking(NamedTuple):
     banned: Array | None
     """[B, any] items not to show."""
     head: SlateHead
+    """What fills the slate."""
     size: int
     """K"""
 
@@ -40,6 +42,10 @@ class Ranking(NamedTuple):
     def slate(self) -> Array:
         """[B, K] the head's choice."""
         return self.head.choose(self)[0]
+
+    def greedy(self) -> Action:
+        """The head's choice as an action, without exploration."""
+        return Action(self.slate(), self.vector, jnp.zeros(len(self.vector), jnp.float32))
 
 
 class SlateHead:

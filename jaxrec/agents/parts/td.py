@@ -35,6 +35,7 @@ class TD:
     """Turns values and a batch into losses. It knows nothing of the networks behind the values."""
 
     gamma: Array | float
+    """The discount."""
     decomposed: bool
     """Learn Q from V (actionTD) and V from Q (stateTD), instead of one value from itself."""
     standard_learns_v: bool = False

@@ -17,6 +17,7 @@ class Weights(Tree):
     target: dict
     """Their slow average."""
     optimiser: optax.OptState
+    """The optimiser's state."""
     served: tuple[str, ...] = static(default=())
     """The entries of `params` that recommending reads, which are all that a snapshot keeps."""
 

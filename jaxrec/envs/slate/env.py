@@ -99,4 +99,11 @@ class SlateEnv(Environment):
 
     def _bored(self, logits: Array, worn: Callable[[], Array]) -> Array:
         boredom = self.settings.boredom
-        return jax.lax.cond(boredom > 0, lambda: logits - boredom * worn(), lambda: logits)
+
+        def bored() -> Array:
+            return logits - boredom * worn()
+
+        # A branch spares a CPU the work, but makes an accelerator wait for the host.
+        return jax.lax.platform_dependent(
+            cpu=lambda: jax.lax.cond(boredom > 0, bored, lambda: logits), default=bored
+        )

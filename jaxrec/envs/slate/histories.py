@@ -36,6 +36,6 @@ def append_clicks(history: Array, slate: Array, clicks: Array) -> Array:
     earlier = jnp.tri(size, k=-1, dtype=bool)
     rank = (clicks[:, None, :] & earlier).sum(-1)  # [B, K] clicks before this one
     goes_to = clicks[:, None, :] & (rank[:, None, :] == jnp.arange(size)[:, None])
-    packed = (goes_to * slate[:, None, :]).sum(-1)
+    packed = (goes_to * slate[:, None, :]).sum(-1, dtype=history.dtype)
     window = jnp.arange(history.shape[1]) + clicks.sum(-1, keepdims=True)
     return jnp.take_along_axis(jnp.concatenate([history, packed], 1), window, 1, mode="clip")
