@@ -118,7 +118,9 @@ class BatchedRuns:
         started = time.perf_counter()
         arguments = self.shared, self.per_run[0], batch, np.zeros(numbers, np.int32)
         lowered = _program(function, self.mesh, edition(arguments[:2])).lower(*arguments)
-        self.programs[function] = COMPILERS.submit(lowered.compile, COMPILER_OPTIONS.get(jax.default_backend()))
+        self.programs[function] = COMPILERS.submit(
+            lowered.compile, COMPILER_OPTIONS.get(jax.default_backend())
+        )
         self.seconds["trace"] += time.perf_counter() - started
         return lowered.out_info
 

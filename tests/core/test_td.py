@@ -128,7 +128,7 @@ def test_guidance_moves_the_actor_up_the_critic():
         return agent.critic(net, state, net.actor(state).vector).mean()
 
     metrics, gradients = losses_and_gradients(agent, weights, weights)
-    assert metrics["loss_actor"] == pytest.approx(-2 * value(weights), rel=1e-4)
+    assert metrics["loss_actor"] == pytest.approx(-2 * float(value(weights)), rel=1e-4)
     moved = jax.tree.map(
         lambda x, gradient: x - 1e-3 * np.asarray(gradient), weights["actor"], gradients["actor"]
     )
@@ -185,7 +185,9 @@ def test_standard_td_bootstraps_on_a_learners_own_q_and_greedy_q(name):
         loss = jax.jit(
             lambda w, a=agent: a.losses(Networks(*[a.network(w, CATALOGUE)] * 3), BATCH)["loss_qtd"]
         )
-        assert loss(weights) == pytest.approx(np.mean((CLICKS.mean(1) + 0.5 * next_q - 2) ** 2), rel=1e-5)
+        assert float(loss(weights)) == pytest.approx(
+            np.mean((CLICKS.mean(1) + 0.5 * next_q - 2) ** 2), rel=1e-5
+        )
 
 
 @pytest.mark.parametrize("candidates", [None, np.tile(np.arange(2, 10, dtype="i"), (ROWS, 1))])

@@ -98,7 +98,7 @@ def test_logistic_agrees_with_scikit_learn():
         )
 
     weights, x, scores = jax.device_get(fit(CATALOGUE, batch))
-    peer = LogisticRegression(C=1 / (0.01 * 500), tol=1e-8).fit(x, batch.clicks[:, 0])
+    peer = LogisticRegression(alpha=0.01 * 500, tol=1e-8).fit(x, batch.clicks[:, 0])
     np.testing.assert_allclose(weights, peer.coef_[0], atol=0.01)
     assert SIGNALS[weights.argmax()] == "last"
     np.testing.assert_allclose(
