@@ -15,9 +15,14 @@ settings.load_profile("quick")
 # Workers and child processes inherit these, so each program is compiled once for the whole session.
 os.environ.setdefault("JAX_PLATFORMS", "cpu")
 os.environ.setdefault("JAX_NUM_CPU_DEVICES", "2")
-os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=0")  # compiling is most of the time
+# Compiling is most of the time.
+os.environ.setdefault(
+    "XLA_FLAGS", "--xla_backend_optimization_level=0 --xla_cpu_opt_preset=CPU_OPT_PRESET_FAST_COMPILE"
+)
 OWN_CACHE = None if "JAXREC_CACHE" in os.environ else tempfile.mkdtemp(prefix="jaxrec-tests-")
 os.environ["JAXREC_CACHE"] = OWN_CACHE or os.environ["JAXREC_CACHE"]
+
+gc.set_threshold(100_000)  # tracing makes many small objects, and each pass looks at every cached program
 
 SMALL = {
     "agent.width": 8,
@@ -57,6 +62,15 @@ def release_programs():
 
         jax.clear_caches()
         gc.collect()
+
+
+@pytest.fixture(scope="session")
+def optimised_cli():
+    """Runs the command line in a new process with XLA's usual optimisations, which pay off on real sizes."""
+    environment = os.environ | {"XLA_FLAGS": ""}
+    return lambda *words: subprocess.run(
+        [sys.executable, "-m", "jaxrec", *words], env=environment, check=True
+    )
 
 
 @pytest.fixture(scope="session")
