@@ -44,7 +44,7 @@ def test_a_run_beyond_a_containers_limit_is_refused(container, train):
 def test_a_fit_beyond_the_memory_is_refused(container):
     container(*V2)
     log = pd.DataFrame(
-        [(user, item, item % 2) for user in range(12) for item in range(24)],
+        [(user, item, item % 2) for user in range(1500) for item in range(48)],
         columns=["user", "item", "click"],
     )
     with pytest.raises(UserError, match=r"This fit needs.*model.history"):
