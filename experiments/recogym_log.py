@@ -48,7 +48,7 @@ def draw(users: pd.DataFrame) -> Figure:
 
 
 def main(experiment: Experiment) -> None:
-    log = uniform_log(RecoGym.create(experiment.settings), 300 if experiment.quick else 10_000, seed=0)
+    log = uniform_log(RecoGym.create(experiment.settings), 1000 if experiment.quick else 10_000, seed=0)
     users = by_user(log)
     bands = users.groupby("band", observed=True)["ctr"].agg(users="size", ctr="mean", sd="std", error="sem")
     experiment.save_table("recogym_log", statistics(log))

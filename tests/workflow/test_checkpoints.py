@@ -84,6 +84,8 @@ def test_an_error_that_is_not_damage_advises_keeping_the_checkpoint(folder, monk
 
 
 @pytest.mark.parametrize("harm", [os.unlink, lambda path: os.truncate(path, path.stat().st_size // 2)])
+# After one read has failed, Orbax closes its event loop while others are still under way.
+@pytest.mark.filterwarnings("ignore:(?s).*Event loop is closed:pytest.PytestUnraisableExceptionWarning")
 def test_harm_to_any_file_is_called_damage_or_does_not_matter(folder, tmp_path, harm):
     refusals = []
     for number, file in enumerate(path for path in folder.rglob("*") if path.is_file()):

@@ -67,17 +67,19 @@ def test_the_optimiser_clips_and_slows_down():
     )
 
 
-@pytest.mark.filterwarnings("ignore:agent.* has no effect")
 def test_the_revenue_wrapper_changes_what_is_learned_and_keeps_ids_and_references(train, demo, monkeypatch):
     clicks, revenue = (
-        train(env=env, agent="ucb", seeds=1, iterations=2000) for env in ("demo", "revenue:demo")
+        train({"run.eval_sessions": 512}, env=env, agent="dqn", seeds=1, iterations=2000)
+        for env in ("demo", "revenue:demo")
     )
     monkeypatch.setattr(Revenue, "tables", None)  # the run has stored them
     revenue = jaxrec.load(revenue.path)
     assert revenue.evaluate()["reward"].tolist() == revenue.results["reward"].tolist()
     monkeypatch.undo()
 
-    assert revenue.results["reward"][0] > 1.2 * clicks.evaluate("revenue:demo")["reward"][0]
+    paid, unpaid = revenue.results.iloc[0], clicks.evaluate("revenue:demo").iloc[0]
+    assert paid["reward"] > unpaid["reward"]
+    assert paid["reward"] / paid["depth"] > 1.2 * unpaid["reward"] / unpaid["depth"]
     assert revenue.references["oracle"] > revenue.references["constant"] > revenue.references["popular"]
     slate = revenue.recommend()
     assert slate["title"].tolist() == [demo.ids.titles[demo.ids.items.index(item)] for item in slate["item"]]

@@ -207,6 +207,7 @@ def test_an_accelerator_compiles_the_next_wave_before_it_trains_this_one(train, 
         ),
     ],
 )
+@pytest.mark.filterwarnings("ignore:agent.* has no effect")
 def test_a_learners_first_slips_are_named(train, methods, message):
     with mock.patch.dict(AGENTS), pytest.raises(UserError, match=message):
         train(agent=type("Slip", (DeepAgent,), {"name": "slip"} | methods))
