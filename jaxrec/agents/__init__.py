@@ -7,7 +7,13 @@ from jaxrec.agents.base import AGENTS, Agent, Metrics, ReplayAgent
 from jaxrec.agents.baselines import fixed, supervised  # noqa: F401
 from jaxrec.agents.deep import DeepAgent, click_loss
 from jaxrec.agents.parts.critics import Critic, ItemCritic, SlateCritic, VectorCritic
-from jaxrec.agents.parts.exploration import EpsilonGreedy, Exploration, GaussianNoise, SampledSlates
+from jaxrec.agents.parts.exploration import (
+    CatalogueNoise,
+    EpsilonGreedy,
+    Exploration,
+    GaussianNoise,
+    SampledSlates,
+)
 from jaxrec.agents.parts.network import Network, Networks
 from jaxrec.agents.parts.slates import OneAtATime, Ranking, SlateHead, TopK
 from jaxrec.agents.parts.td import TD
@@ -22,6 +28,7 @@ __all__ = [
     "TD",
     "Action",
     "Agent",
+    "CatalogueNoise",
     "Critic",
     "DeepAgent",
     "EpsilonGreedy",

@@ -14,7 +14,7 @@ from flax.errors import FlaxError
 from jax import Array
 
 from jaxrec.agents.base import Metrics, ReplayAgent
-from jaxrec.agents.parts.exploration import Exploration, GaussianNoise
+from jaxrec.agents.parts.exploration import CatalogueNoise, Exploration, GaussianNoise
 from jaxrec.agents.parts.network import Network, Networks
 from jaxrec.agents.parts.objective import checked_losses
 from jaxrec.agents.parts.slates import Ranking, SlateHead, TopK
@@ -33,12 +33,17 @@ class DeepAgent(ReplayAgent[Weights]):
     network_type: ClassVar[type[Network]] = Network
 
     encoder: str = setting("attention", "State encoder.", choices=ENCODERS)
-    tower: str = setting("features", "Item vectors: fixed features, or learned from them.", choices=TOWERS)
+    tower: str = setting("features", "Item vectors: fixed features, or learned.", choices=TOWERS)
     width: int = setting(32, "Size of the state.", low=1, high=4096)
     user_id: bool = setting(False, "Learn a vector for each user, beside the profile.")
     sigma: float = setting(0.06, "Standard deviation of the noise on the preference vector.", low=0, high=1e3)
+    explore: str = setting(
+        "vector", "`catalogue` also adds noise to every item's score.", choices=("vector", "catalogue")
+    )
+    item_noise: float = setting(0.5, "The scale of that noise, in units of a score.", low=0, high=1e3)
     rate: float = setting(2e-3, "Learning rate of the encoder and the actor.", low=0)
     item_rate: float = setting(3e-3, "Learning rate of each item's own weights, such as its bias.", low=0)
+    vector_rate: float = setting(0.05, "Adagrad's learning rate of the `learned` tower's vectors.", low=0)
     anneal: float = setting(1e-3, "Rates are divided by sqrt(1 + anneal × updates).", low=0)
     tau: float = setting(0.01, "Share of the way that the target weights move in an update.", above=0, high=1)
 
@@ -47,7 +52,7 @@ class DeepAgent(ReplayAgent[Weights]):
         raise NotImplementedError
 
     def heads(self, catalogue: Catalogue) -> dict[str, nn.Module]:
-        """Flax modules, which become the network's attributes. `catalogue.items` is the tower's vectors."""
+        """Flax modules, which become the network's attributes. `catalogue.items` is the tower's `scored`."""
         return {"actor": ItemHead(catalogue.items, 4 * self.width)}
 
     def ranker(self, net: Network) -> ItemHead:
@@ -64,10 +69,12 @@ class DeepAgent(ReplayAgent[Weights]):
 
     def exploration(self) -> Exploration:
         """How training departs from the greedy slate."""
+        if self.explore == "catalogue":
+            return CatalogueNoise(self.sigma, self.item_noise)
         return GaussianNoise(self.sigma)
 
     def optimiser(self) -> optax.GradientTransformation:
-        """Any optax transformation of all the weights. By default, Adam at the rates of each group."""
+        """Any optax transformation of all weights but item tables. By default, Adam at each group's rate."""
         return annealed_adam(self._rate_of_each, self.anneal)
 
     def rates(self) -> Mapping[str, float]:
@@ -120,16 +127,17 @@ class DeepAgent(ReplayAgent[Weights]):
 
     def update(self, state: Weights, catalogue: Catalogue, batch: Transition) -> tuple[Weights, Metrics]:
         def total(params: dict) -> tuple[Array, Metrics]:
-            nets = Networks(*(self.network(p, catalogue) for p in (params, state.params, state.target)))
+            nets = Networks(*(self.network(p, catalogue) for p in (params, state.params, state.averaged)))
             metrics = checked_losses(self.losses(nets, batch))
             return jnp.asarray(sum(metrics.values())), metrics
 
         gradients, metrics = jax.grad(total, has_aux=True)(state.params)
-        return state.step(gradients, self.optimiser(), self.tau), metrics
+        state = state.step(gradients, self.optimiser(), self.tau)
+        return state.step_rows(gradients, batch.action.slate, self.vector_rate), metrics
 
     def policy(self, state: Weights) -> dict:
         """The averaged weights, which rank better than the noisy latest ones."""
-        return {name: state.target[name] for name in state.served}
+        return {name: weights for name, weights in state.averaged.items() if name in state.served}
 
     def scores(self, policy: dict, catalogue: Catalogue, observation: Observation) -> Array:
         net = self.network(policy, catalogue)

@@ -21,10 +21,12 @@ from jaxrec.serving.policy import Policy
 from jaxrec.store import checkpoints, lookup
 from jaxrec.store.folder import MANIFEST, RunFolder
 from jaxrec.store.formats import read_json
-from jaxrec.sweeps.snapshots import Checkpoint, chosen_snapshots, evaluate_snapshots
+from jaxrec.store.simulator import DESCRIPTION, simulator_of
+from jaxrec.sweeps.snapshots import PICKED_BY, Checkpoint, chosen_snapshots, evaluate_snapshots
 from jaxrec.training.loop import Loop, TrainState
 lazy from jaxrec.evaluation.statistics import compare, select_best
 lazy from jaxrec.reporting.curves import learning_curve
+lazy from jaxrec.reporting.real import defeats, real_table
 lazy from jaxrec.reporting.study import summary_table
 lazy from jaxrec.reporting.tables import html_table
 
@@ -82,6 +84,12 @@ class Run:
         return self.results.loc[0, list(REFERENCES)].to_dict()
 
     @property
+    def simulator_report(self) -> dict[str, Any] | None:
+        """The report of the fitted simulator that it trains in, or None in any other world."""
+        path = self.folder.path / "environment" / DESCRIPTION
+        return read_json(path, "simulator")["report"] if path.exists() else None
+
+    @property
     def timing(self) -> dict[str, float]:
         """`ms_per_iteration` of all runs together, `compile_seconds` and `trace_seconds`."""
         paths = [wave.folder / "timing.json" for wave in self.folder.waves]
@@ -94,7 +102,10 @@ class Run:
         checkpoint: Checkpoint = "latest",
         settings: Mapping[str, Any] | None = None,
     ) -> pd.DataFrame:
-        """Plays greedy sessions with a checkpoint (an iteration, "latest", "best" or "all") of every run."""
+        """Plays greedy sessions with a checkpoint of every run, and scores it on any real held-out clicks.
+
+        `checkpoint` is an iteration, "latest", "all", "best" (by reward) or "best-real" (by validation NDCG).
+        """
         other = None if env is None else lookup.find(with_home(env))
         return evaluate_snapshots(self.folder, checkpoint, other, flatten(settings or {}))
 
@@ -107,14 +118,14 @@ class Run:
 
     @verb()
     def policy(self, run: int | None = None, checkpoint: Checkpoint = "latest") -> Policy:
-        """The policy of row `run` of `results` (default: `top_run`), at an iteration, "latest" or "best"."""
+        """The policy of row `run` of `results` (default: `top_run`), at any one checkpoint of `evaluate`."""
         folder, results = self.folder, self.results
         untrained = str(checkpoint) == "0"
         run = (0 if untrained and not results["iteration"].any() else self.top_run()) if run is None else run
         if run not in results.index or checkpoint == "all":
             raise UserError(f"Choose one checkpoint, and a run from 0 to {len(results) - 1}.")
-        if checkpoint == "best":
-            checkpoint = int(self.evaluate(checkpoint="best").set_index("run")["iteration"].get(run, 0))
+        if checkpoint in PICKED_BY:
+            checkpoint = int(self.evaluate(checkpoint=checkpoint).set_index("run")["iteration"].get(run, 0))
         for wave, (iteration,) in chosen_snapshots(folder, checkpoint).items():
             if run in wave.runs and not iteration >= results.loc[run, "failed_at"]:
                 if iteration == 0 and not untrained:
@@ -124,7 +135,9 @@ class Run:
                     )
                 point = folder.plan.point(run)
                 weights = jax.tree.map(itemgetter(run - wave.runs.start), folder.policies(wave, iteration))
-                return Policy(point.agent, weights, folder.env(point).catalogue)
+                catalogue, simulator = folder.env(point).catalogue, simulator_of(folder.source)
+                logged = simulator.events if simulator and simulator.ids == catalogue.names else None
+                return Policy(point.agent, weights, catalogue, logged)
         raise UserError(
             f"Run {run} has no working policy at that checkpoint: it is {results.loc[run, 'status']}."
         )
@@ -185,7 +198,9 @@ class Run:
         return f"Run({self.name!r}: {agent} in {self.settings['env']}, {counts})"
 
     def _repr_html_(self) -> str:
-        return f"<p>{html.escape(repr(self))}</p>{html_table(self.summary())}"
+        results = self.results
+        lost = defeats(real_table(results, self.swept or ["agent"])) if "ndcg" in results else ""
+        return f"<p>{html.escape(repr(self))}</p>{html_table(self.summary())}<p>{lost}</p>"
 
 
 type RunLike = str | Path | Run

@@ -5,6 +5,7 @@ import functools
 import numpy as np
 
 from jaxrec.data import Dataset
+from jaxrec.data.events import Events
 from jaxrec.envs.slate.response import ModelSettings
 from jaxrec.store.simulator import Simulator
 
@@ -33,6 +34,10 @@ def generated_simulator(items: int = 3260, history: int = 50) -> Simulator:
         clicked=slate[labels[..., 0]],
         history_start=ends[::ROWS_EACH].repeat(ROWS_EACH),
         history_end=ends,
+        unseen=np.zeros(slate.shape, bool),
+        events=Events.of(np.arange(slate.size) // (ROWS_EACH * SLATE), slate.ravel(), labels.ravel(), 0.2),
+        rated=False,
+        negatives=0,
         interactions=rows * SLATE,
         dropped={},
         notes=(),

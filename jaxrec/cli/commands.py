@@ -3,7 +3,6 @@
 import csv
 import os
 import sys
-import warnings
 from pathlib import Path
 from typing import Annotated
 
@@ -64,7 +63,9 @@ def train(
     batch: flag.Batch = None,
     out: Annotated[Path | None, flag.out("The run's folder (default: a new one under runs/).")] = None,
     force: flag.ForceFolder = False,
-    config: Annotated[str | None, Option(help="A TOML file of settings, or the preset `wide`.")] = None,
+    config: Annotated[
+        str | None, Option(help="A TOML file of settings, or the preset `paper` or `wide`.")
+    ] = None,
     settings: flag.Set = None,
     resume: Annotated[
         str | None, Option(metavar="RUN", help="Continue this run from its last checkpoint.")
@@ -135,9 +136,11 @@ def evaluate(
 def recommend(
     run: flag.RunPath,
     history: Annotated[str, Option(help="Clicked item ids, oldest first, separated by commas.")] = "",
-    user: Annotated[str | None, Option(help="The user's id.")] = None,
+    user: Annotated[
+        str | None, Option(help="The user's id. Without --history, their logged clicks are used.")
+    ] = None,
     k: flag.K = None,
-    seen: Annotated[bool, Option("--include-seen", help="Allow items of the history.")] = False,
+    seen: Annotated[bool, Option("--include-seen", help="Allow items that the user has seen.")] = False,
     row: flag.Row = None,
     checkpoint: flag.Checkpoint = "latest",
     plugin: flag.Plugin = None,
@@ -148,8 +151,6 @@ def recommend(
         item for line in csv.reader(history.splitlines(), skipinitialspace=True) for item in line if item
     ]
     output.recommended(jaxrec.load(run).policy(row, checkpoint).recommend(clicked, user, k, not seen), json)
-    if user is not None and not clicked:
-        warnings.warn("A user's logged clicks are not looked up. Give them with --history.", stacklevel=1)
 
 
 @app.command()

@@ -11,9 +11,10 @@ from jaxrec.api.run import Run
 from jaxrec.evaluation.sessions import FIGURES
 from jaxrec.runtime.cluster import is_main_process
 from jaxrec.store.simulator import Simulator
-lazy from jaxrec.evaluation.results import group_numbers, reference_columns
+lazy from jaxrec.evaluation.results import COUNTING, group_numbers, reference_columns
 lazy from jaxrec.evaluation.statistics import summarise
 lazy from jaxrec.reporting.labels import setting_texts
+lazy from jaxrec.reporting.real import defeats, real_table, verdict
 
 MOST_SEEDS_LISTED = 32
 
@@ -28,8 +29,10 @@ def fitted(simulator: Simulator, out: Path, as_json: bool) -> None:
         *report["notes"],
     ]:
         print(line)
-    print("\nOn held-out rows (the baseline adds the item's and the user's rate):")
+    rows = "held-out" if simulator.settings["data.holdout"] else "validation"
+    print(f"\nOn {rows} rows (the baseline adds the item's and the user's rate):")
     _table(simulator.scores())
+    print("\nHow far it can be trusted:", *verdict(report), sep="\n")
     return print(f"\nSaved {out}. Next: jaxrec train --env {shlex.quote(str(out))}")
 
 
@@ -55,19 +58,23 @@ def evaluated(
         }
         content["references"] = {name: first[name] for name in references}
         content["reference_ctr"] = {name: first[f"{name}_ctr"] for name in references}
+        if "ndcg" in results:
+            real = "ndcg", "recall"
+            content["real"] = {figure: [row[figure] for row in records] for figure in real}
+            content["real"] |= {name: {x: first[f"{name}_{x}"] for x in real} for name in COUNTING}
         content |= {"iteration": int(latest["iteration"].max()), "runs": _records(results)}
         return print(json.dumps(content | (more or {})))
 
     keys = [*(swept or ["agent"]), "iteration"]
     if len(results) == len(latest) <= MOST_SEEDS_LISTED and not swept:
-        _table(results[["seed", "status", "iteration", *FIGURES]])
+        _table(results[["seed", "status", "iteration", *FIGURES]].join(results.filter(["ndcg", "recall"])))
         print()
     # A snapshot of a run that is still training is as good a measurement as any.
     measured = results.assign(status=results["status"].replace("running", "finished"))
     measured = measured.assign(
         **{key: [text or "-" for text in setting_texts(results[key])] for key in swept}
     )
-    rewards = summarise(measured, keys).drop(columns="unfinished")
+    rewards = summarise(measured, keys).loc[:, :"gap_share"].drop(columns="unfinished")
     print("Greedy session reward over seeds, beside the reference policies:")
     _table(rewards.rename(columns={"mean": "reward"}))
 
@@ -76,7 +83,13 @@ def evaluated(
     rates = rates.assign(**{name: measured[f"{name}_ctr"].groupby(setting).mean() for name in references})
     rates[rates.columns.drop(keys)] *= 100
     print("\nTrue click rate in percent:")
-    return _table(rates)
+    _table(rates)
+    if "ndcg" in results:
+        real_clicks = real_table(measured, keys)
+        print("\nOn real held-out clicks, at 10, beside two recommenders that only count:")
+        _table(real_clicks.drop(columns="loses_to") if len(real_clicks) == 1 else real_clicks)
+        print(defeats(real_clicks) or "No policy here loses to either.")
+    return None
 
 
 def recommended(slate: pd.DataFrame, as_json: bool) -> None:

@@ -59,6 +59,8 @@ class Catalogue(Tree):
     """The numbers for each slate position in `Observation.responses`, or 0 if there are none."""
     tastes: bool = static(default=False, kw_only=True)
     """Whether a row of `users` ends with the direction [F] of the items that its user likes."""
+    vectors: Array | None = dataclasses.field(default=None, kw_only=True)
+    """[N, any] where learned item vectors start, if not at `items`."""
     names: Names | None = static(default=None, kw_only=True)
     """Ids and titles. Without them, an item's id is its number."""
     contexts: dict[str, Any] = dataclasses.field(default_factory=dict, kw_only=True)

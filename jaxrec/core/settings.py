@@ -103,6 +103,8 @@ def _convert(key: str, value: Any, kind: Any, rule: Rule) -> Any:
     if typing.get_origin(kind) is tuple:
         parts = value if isinstance(value, list | tuple) else [value]
         return tuple(_convert(key, part, typing.get_args(kind)[0], rule) for part in parts)
+    if isinstance(value, bool) and str(value).lower() in rule.choices:
+        return str(value).lower()  # a switch with a third position, such as "auto"
     if kind in (bool, str):
         if not isinstance(value, kind):
             raise UserError(f"{key} must be {'true or false' if kind is bool else 'text'}, not {value!r}.")

@@ -4,6 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from jaxrec.data.events import Events
+
 
 @dataclass(frozen=True)
 class Dataset:
@@ -25,11 +27,16 @@ class Dataset:
     user: np.ndarray  # [R] int32
     slate: np.ndarray  # [R, K] int32
     labels: np.ndarray  # [R, K, B] bool
-    held_out: np.ndarray  # [R] bool: each user's last fifth of rows, and at least one given two
+    held_out: np.ndarray  # [R] bool: it reaches into held-out events, or is the last of a user's several
+    unseen: np.ndarray  # [R, K] bool: this place lies among held-out events, or else among validation's
 
     clicked: np.ndarray  # [C] int32
     history_start: np.ndarray  # [R] int32
     history_end: np.ndarray  # [R] int32
+
+    events: Events  # the log's own rows
+    rated: bool  # the label is a rating, which people give to items that they chose
+    negatives: int  # sampled for each row of a log of clicks alone; 0 for any other log
 
     interactions: int  # rows of the log that passed the filter
     dropped: dict[str, int]  # reason -> rows; these and `interactions` add up to the rows read

@@ -31,6 +31,7 @@ class Interactions:
 
     dropped: dict[str, int]
     notes: tuple[str, ...]
+    rated: bool = False  # the click is read from a rating
 
     def __len__(self) -> int:
         return len(self.user)
@@ -89,6 +90,7 @@ def read_interactions(table: Table, roles: Roles, settings: DataSettings) -> Int
         labels.happened,
         dropped={},
         notes=(*filter(None, notes), *users.notes, *items.notes),
+        rated=labels.rated,
     )
     log = log.drop(labels.missing, "no label")
     log = log.drop(users.missing[log.user], "no user id")

@@ -21,6 +21,7 @@ class Labels(NamedTuple):
     happened: np.ndarray  # [L, B] bool
     missing: np.ndarray  # [L] bool: the row does not say whether it is a click
     notes: tuple[str, ...]
+    rated: bool = False  # the click is read from a rating
 
 
 class Reading(NamedTuple):
@@ -30,6 +31,7 @@ class Reading(NamedTuple):
     happened: np.ndarray  # [L] bool
     missing: np.ndarray  # [L] bool
     rule: str  # which cells count, in words
+    rated: bool = False
 
 
 def read_labels(columns: Iterable[Column], complete: np.ndarray, settings: DataSettings) -> Labels:
@@ -56,8 +58,8 @@ def read_labels(columns: Iterable[Column], complete: np.ndarray, settings: DataS
     if not readings:
         note = "Label: none, so every row is a click."
         return Labels(("click",), np.ones((length, 1), bool), np.zeros(length, bool), (note,))
-    behaviours, happened, missing, _ = zip(*readings, strict=True)
-    return Labels(behaviours, np.column_stack(happened), missing[0], tuple(notes))
+    behaviours, happened, missing, _, rated = zip(*readings, strict=True)
+    return Labels(behaviours, np.column_stack(happened), missing[0], tuple(notes), rated[0])
 
 
 def _clicks(column: Column, complete: np.ndarray, settings: DataSettings) -> Reading:
@@ -96,16 +98,17 @@ def _numbers(column: Column, complete: np.ndarray, settings: DataSettings, is_cl
     name = "click" if usual else behaviour_name(column.name)
     if is_click and (complete & missing).any() and (known == 1).all():
         return Reading(name, ~missing, np.zeros_like(missing), "any cell that is not empty")
+    rated = bool(loose_words(column.name) & RATINGS)
     if ((known == 0) | (np.abs(known) == 1)).all():
-        return Reading(name, values > 0, missing, "1, true or yes")
+        return Reading(name, values > 0, missing, "1, true or yes", rated)
     low, high = known.min(), known.max()
     scale = f"on a scale from {low:g} to {high:g}"
     if _rule(column, low, high, settings) == "above-zero":
-        return Reading(name, values > 0, missing, f"any count above 0 {scale}")
+        return Reading(name, values > 0, missing, f"any count above 0 {scale}", rated)
     threshold = settings.rating_threshold
-    return Reading(
-        "click", values >= threshold, missing, f"{threshold:g} or more (data.rating_threshold) {scale}"
-    )
+    stars = low > 0 and high <= 2 * MOST_STARS and not (known % 0.5).any()  # and not a watch time, say
+    rule = f"{threshold:g} or more (data.rating_threshold) {scale}"
+    return Reading("click", values >= threshold, missing, rule, rated or bool(stars))
 
 
 def _rule(column: Column, low: float, high: float, settings: DataSettings) -> str:

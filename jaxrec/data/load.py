@@ -15,6 +15,7 @@ from jaxrec.data.archives import unpacked
 from jaxrec.data.columns import check_roles, find_roles
 from jaxrec.data.dataset import Dataset
 from jaxrec.data.demo import demo_tables
+from jaxrec.data.events import Events
 from jaxrec.data.features import id_names, read_metadata
 from jaxrec.data.filtering import in_time_order, without_duplicates, without_rare
 from jaxrec.data.interactions import Interactions, read_interactions
@@ -83,10 +84,10 @@ def load_dataset(
         about_users = read_metadata(user_table, "user", log.user_ids, columns)
         about_items = read_metadata(item_table, "item", log.item_ids, columns)
 
-    interactions = len(log)
-    if log.labels[:, 0].all():
-        log = with_negatives(log, settings.negatives, settings.seed)
-    slates = cut(log, settings.slate_size)
+    events = Events.of(log.user, log.item, log.labels[:, 0].copy(), settings.holdout)
+    if negatives := settings.negatives * bool(events.click.all()):
+        log = with_negatives(log, negatives, settings.seed)
+    slates = cut(log, settings.slate_size, events, settings.holdout)
     if not len(slates.clicked):
         raise UserError(
             "No click is left in a slate: all are in the last rows of a user, which fill none. "
@@ -105,7 +106,10 @@ def load_dataset(
         item_features=about_items.features,
         behaviours=log.behaviours,
         **slates._asdict(),
-        interactions=interactions,
+        events=events,
+        rated=log.rated,
+        negatives=negatives,
+        interactions=len(events.item),
         dropped=log.dropped,
         notes=log.notes + about_users.notes + about_items.notes,
     )

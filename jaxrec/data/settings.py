@@ -9,6 +9,9 @@ from jaxrec.core.settings import Settings, setting
 class DataSettings(Settings):
     min_interactions: int = setting(10, "Rows that every user and every item must keep", low=1)
     slate_size: int = setting(6, "Items shown together", low=1)
+    holdout: float = setting(
+        0.2, "The last share of each user's rows, which is only scored; 0 learns from all", low=0, high=0.5
+    )
     rating_threshold: float = setting(4.0, "The lowest rating that counts as a click")
     label_rule: str = setting(
         "auto",

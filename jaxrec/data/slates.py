@@ -4,9 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from jaxrec.data.events import Events
 from jaxrec.data.interactions import Interactions
-
-HELD_OUT_ONE_IN = 5
 
 
 class Slates(NamedTuple):
@@ -16,13 +15,17 @@ class Slates(NamedTuple):
     slate: np.ndarray
     labels: np.ndarray
     held_out: np.ndarray
+    unseen: np.ndarray
     clicked: np.ndarray
     history_start: np.ndarray
     history_end: np.ndarray
 
 
-def cut(log: Interactions, size: int) -> Slates:
-    """Cuts a log in user and time order into slates of `size`. A user's short last slate is left out."""
+def cut(log: Interactions, size: int, events: Events, holdout: float) -> Slates:
+    """Cuts a log in user and time order into slates of `size`. A user's short last slate is left out.
+
+    `events` are the same rows before any negatives were sampled.
+    """
     rows = np.bincount(log.user)  # [U]
     slates = rows // size  # [U]
     user = np.repeat(np.arange(len(rows), dtype=np.int32), slates)  # [R]
@@ -32,14 +35,18 @@ def cut(log: Interactions, size: int) -> Slates:
     shown = start[:, None] + np.arange(size)  # [R, K] rows of the log
     slate, labels = log.item[shown], log.labels[shown]
 
-    held_out = np.where(slates > 1, np.maximum(slates // HELD_OUT_ONE_IN, 1), 0)  # [U]
+    copies = rows // (events.end - events.start)  # [U] of each event, its negatives included
+    known = ((events.held_out if holdout else events.validation) - events.start) * copies
+    unseen = np.arange(size) >= (known[user] - turn * size)[:, None]
+    last_of_several = (turn > 0) & (turn == slates[user] - 1)
     clicks = labels[..., 0].sum(axis=1)
     clicks_before = (np.cumsum(clicks) - clicks).astype(np.int32)
     return Slates(
         user=user,
         slate=slate,
         labels=labels,
-        held_out=turn >= (slates - held_out)[user],
+        held_out=(unseen[:, -1] | last_of_several) & (holdout > 0),
+        unseen=unseen,
         clicked=slate[labels[..., 0]],
         history_start=clicks_before[first],
         history_end=clicks_before,

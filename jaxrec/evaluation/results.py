@@ -9,10 +9,14 @@ from jaxrec.core.errors import unknown
 from jaxrec.evaluation.inference import UNBOUNDED, Bounds
 
 REFERENCES = ("random", "popular", "constant", "oracle")  # a table need not have every one
+# A fitted simulator with held-out clicks adds these figures, and those of two recommenders that only count.
+REAL_FIGURES = ("ndcg", "recall", "validation_ndcg")
+COUNTING = ("popular", "ease")
+REAL_REFERENCES = tuple(f"{name}_{figure}" for figure in ("ndcg", "recall") for name in COUNTING)
 UNFINISHED = ("running", "waiting")
 BOUNDS: frozendict[str, Bounds] = frozendict(
     ctr=(0, 1), coverage=(0, 1), repeat_rate=(0, 1), depth=(1, np.inf), reward_var=(0, np.inf)
-)
+) | dict.fromkeys(REAL_FIGURES, (0, 1))
 
 
 def reference_columns(table: pd.DataFrame) -> list[str]:

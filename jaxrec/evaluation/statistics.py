@@ -16,7 +16,15 @@ import pandas as pd
 from jaxrec.core.errors import UserError, unknown
 from jaxrec.evaluation.environments import environment_numbers
 from jaxrec.evaluation.inference import Bounds, PairedTests, holm, interval
-from jaxrec.evaluation.results import UNFINISHED, bounds_of, check_metric, group_numbers, reference_columns
+from jaxrec.evaluation.results import (
+    REAL_FIGURES,
+    REAL_REFERENCES,
+    UNFINISHED,
+    bounds_of,
+    check_metric,
+    group_numbers,
+    reference_columns,
+)
 
 type Columns = str | Sequence[str]
 
@@ -47,7 +55,10 @@ def summarise(results: pd.DataFrame, by: Columns, metric: str = "reward") -> pd.
     beside = results[[*references, "gap_se"]].groupby(setting).mean()
     gap = beside["oracle"] - beside["constant"]
     share = (table["mean"] - beside["constant"]) / gap.where(gap > CLEAR_GAP * beside["gap_se"])
-    return table.join(beside[references]).assign(gap_share=share)
+    real = results.filter(["ndcg", "recall", *REAL_REFERENCES]).where(
+        _scores(results, metric).notna(), axis=0
+    )
+    return table.join(beside[references]).assign(gap_share=share).join(real.groupby(setting).mean())
 
 
 def compare(
@@ -142,7 +153,7 @@ def select_best(
 
     There is a row for each environment that has a winner, since rewards from two cannot be ranked. Settings
     that differ in a `within` column do not compete either. A setting is `skipped`, and not among the
-    `candidates`, unless it finished all the picking seeds.
+    `candidates`, unless it finished all the picking seeds. A real figure is picked on validation rows.
     """
     results, within = _checked(results, within, metric)
     by = list(dict.fromkeys(within + _checked(results, by, metric)[1]))
@@ -150,7 +161,7 @@ def select_best(
     apart = {"within": group_numbers(results, within), "environment": environment_numbers(results, setting)}
     group = group_numbers(pd.DataFrame(apart), list(apart))
     picking = _picking_runs(results["seed"], setting, group)
-    scores = _scores(results, metric)
+    scores = _scores(results, "validation_ndcg" if metric in REAL_FIGURES else metric)
     runs = pd.DataFrame({"setting": setting, "group": group, "seed": results["seed"], "score": scores})
     seeds = runs[picking].groupby(["setting", "group", "seed"], as_index=False)["score"].mean(skipna=False)
     tried = seeds.groupby("setting").agg(group=("group", "first"), pick_seeds=("seed", "size"))

@@ -2,7 +2,16 @@
 
 from jaxrec.networks.encoders import ENCODERS
 from jaxrec.networks.heads import ItemHead, Preference
-from jaxrec.networks.layers import MLP, per_item_zeros
-from jaxrec.networks.towers import TOWERS
+from jaxrec.networks.layers import MLP, ItemTable, per_item_zeros
+from jaxrec.networks.towers import TOWERS, ItemVectors
 
-__all__ = ["ENCODERS", "MLP", "TOWERS", "ItemHead", "Preference", "per_item_zeros"]
+__all__ = [
+    "ENCODERS",
+    "MLP",
+    "TOWERS",
+    "ItemHead",
+    "ItemTable",
+    "ItemVectors",
+    "Preference",
+    "per_item_zeros",
+]

@@ -16,6 +16,7 @@ ENCODERS = Registry[Any]()
 """Encoders by name. Add a Flax module with `@ENCODERS.register(NAME)`; it is built as `Module(width)`."""
 HEADS = 4
 MASKED = -1e9
+FADING = (0.5, 0.85, 1.0)  # each later click makes an earlier one count this much less
 
 
 class Pool(nn.Module):
@@ -47,6 +48,28 @@ class AttentionEncoder(nn.Module):
     def __call__(self, profile: Array, items: Array, present: Array) -> Array:
         pooled = Pool()(MLP([4 * self.width], self.width)(profile), items, present)
         return nn.LayerNorm()(nn.Dense(self.width)(jnp.concatenate([pooled, profile], -1)))
+
+
+def recency_sums(items: Array, present: Array) -> Array:
+    """[B, 3, F] the history summed at three speeds of forgetting: the last clicks, this visit, and all.
+
+    Dividing by the root of the weights lets a long history speak louder than a short one, but not drown it.
+    """
+    ages = jnp.arange(items.shape[1], dtype=jnp.float32)[::-1]
+    weights = jnp.array(FADING, jnp.float32)[:, None] ** ages * present[:, None]
+    return lax.optimization_barrier(weights * lax.rsqrt(weights.sum(-1, keepdims=True) + 1e-6)) @ items
+
+
+@ENCODERS.register("recency")
+class RecencyEncoder(nn.Module):
+    """Sees the order of a history for no more than the cost of reading it."""
+
+    width: int
+
+    @nn.compact
+    def __call__(self, profile: Array, items: Array, present: Array) -> Array:
+        sums = recency_sums(items, present).reshape(len(items), -1)
+        return nn.LayerNorm()(nn.Dense(self.width)(jnp.concatenate([sums, profile], -1)))
 
 
 @ENCODERS.register("sasrec")

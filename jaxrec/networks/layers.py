@@ -48,6 +48,10 @@ class PerItem(Tree, nn.meta.AxisMetadata):
         return self
 
 
+class ItemTable(PerItem):
+    """Marks a table [N, F] of which an update moves only the rows of the items in its batch's slates."""
+
+
 def per_item_zeros(key: Array, shape: Sequence[int]) -> PerItem:
     """An initialiser for `nn.Module.param`."""
     return PerItem(jnp.zeros(shape, jnp.float32))

@@ -6,10 +6,18 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from jaxrec.core.experience import PADDING
+
 
 def rows(table: Array, numbers: Array) -> Array:
     """`table[numbers]` as one bare gather. Padding reads row 0, so the caller must mask it."""
     return jnp.take(table, numbers, axis=0, mode="clip")
+
+
+def latest(clicked: Array, start: Array, end: Array, length: int) -> Array:
+    """[B, length] the last items of each `clicked[start:end]`, padded on the left."""
+    places = end[:, None] + jnp.arange(-length, 0)
+    return jnp.where(places >= start[:, None], rows(clicked, places), PADDING)
 
 
 def unit(vectors: Array) -> Array:

@@ -11,7 +11,7 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import EngFormatter, MaxNLocator
 
 from jaxrec.evaluation.inference import interval
-from jaxrec.evaluation.results import bounds_of, check_metric, reference_columns
+from jaxrec.evaluation.results import COUNTING, REAL_FIGURES, bounds_of, check_metric, reference_columns
 from jaxrec.reporting import style
 from jaxrec.reporting.protocols import RunTables
 from jaxrec.reporting.study import Study
@@ -45,19 +45,27 @@ class Block:
 
 
 def learning_curve(runs: Sequence[RunTables], metric: str = "reward") -> Figure:
-    """The greedy `metric` over training: the mean over seeds, its 95% interval and the references."""
+    """The greedy `metric` over training: the mean over seeds, its 95% interval and the references.
+
+    Where there are real held-out clicks, NDCG on those stands beside the reward.
+    """
     study = Study.of(runs)
     blocks = _blocks(study)
     if not study.curves.empty:
         check_metric(study.curves.drop(columns="source"), metric)
     figure = _figure(blocks, plot_height=4.0)
     for block, area in zip(blocks, figure.subfigs, strict=True):
-        [axes] = style.panels(area, 1)
-        for line in reversed(block.lines):  # the best is drawn last, on top
-            _draw(axes, line, study.curves, metric)
-        _label_axes(axes, f"greedy {metric.replace('_', ' ')}")
-        if metric == "reward":
-            style.draw_references(axes, block.results[reference_columns(block.results)].mean())
+        beside = metric == "reward" and block.results.filter(["ndcg"]).notna().any(axis=None)
+        names = [metric, "ndcg"] if beside else [metric]
+        for name, axes in zip(names, style.panels(area, len(names)), strict=True):
+            for line in reversed(block.lines):  # the best is drawn last, on top
+                _draw(axes, line, study.curves, name)
+            _label_axes(axes, f"{'real' if name in REAL_FIGURES else 'greedy'} {name.replace('_', ' ')}")
+            if name == "reward":
+                style.draw_references(axes, block.results[reference_columns(block.results)].mean())
+            elif name in ("ndcg", "recall"):
+                levels = block.results[[f"{rival}_{name}" for rival in COUNTING]].mean()
+                style.draw_references(axes, levels.set_axis(COUNTING))
     return figure
 
 

@@ -39,3 +39,11 @@ class SettingsByRun(Protocol):
 
     def settings_of(self, run: int) -> Mapping[str, Any]:
         """Every setting of the row of `results` with this `run` number, by dotted key."""
+
+
+@runtime_checkable
+class InSimulator(Protocol):
+    """An optional addition to `RunTables`, for the panel on how far the simulator can be trusted."""
+
+    @property
+    def simulator_report(self) -> Mapping[str, Any] | None: ...

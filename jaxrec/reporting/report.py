@@ -15,11 +15,12 @@ from matplotlib.figure import Figure
 
 from jaxrec.core.errors import UserError
 from jaxrec.evaluation.environments import SESSIONS
-from jaxrec.evaluation.results import UNFINISHED, environment_keys, reference_columns
+from jaxrec.evaluation.results import REAL_REFERENCES, UNFINISHED, environment_keys, reference_columns
 from jaxrec.evaluation.statistics import Comparison, select_best
 from jaxrec.reporting.curves import learning_curve, loss_curves
 from jaxrec.reporting.labels import setting_text, setting_texts
-from jaxrec.reporting.protocols import RunTables
+from jaxrec.reporting.protocols import InSimulator, RunTables
+from jaxrec.reporting.real import defeats, real_table, verdict
 from jaxrec.reporting.sensitivity import MOST_LEVELS, sensitivity, where_set
 from jaxrec.reporting.study import Study
 from jaxrec.reporting.tables import export_table, html_table, write_text
@@ -66,8 +67,29 @@ def _render(study: Study) -> str:
         failed=_runs_with(study, ["failed"], ["failed_at"]),
         unfinished=_runs_with(study, UNFINISHED, ["status", "iteration", "reward"]),
         settings=_settings(study),
+        verdicts=_verdicts(study),
+        **_real(study),
         **_pairs_and_best(study),
     )
+
+
+def _real(study: Study) -> dict[str, Any]:
+    """The table of figures on real clicks, for the settings that have any."""
+    results = study.results
+    if "ndcg" not in results or results["ndcg"].isna().all():
+        return {"real": None}
+    scored = results[results.groupby("setting")["ndcg"].transform("count") > 0]
+    table = real_table(scored, ["environment"] * (len(study.environments) > 1) + ["setting"])
+    return {"real": table.sort_values("ndcg", ascending=False), "defeats": defeats(table)}
+
+
+def _verdicts(study: Study) -> dict[tuple[str, ...], str]:
+    """Each distinct verdict on a simulator, with that simulator's name."""
+    return {
+        tuple(verdict(report)): run.settings["env"]
+        for run in study.runs
+        if isinstance(run, InSimulator) and (report := run.simulator_report)
+    }
 
 
 def _pairs_and_best(study: Study) -> dict[str, Any]:
@@ -141,7 +163,7 @@ def _swept_text(column: pd.Series) -> str:
 def _narrow(table: pd.DataFrame) -> pd.DataFrame:
     """Fits a table to the page: drops the references, which have their own table, and counts of zero."""
     zeros = [name for name in ("failed", "unfinished", "skipped") if name in table and not table[name].any()]
-    return table.drop(columns=reference_columns(table) + zeros)
+    return table.drop(columns=[*reference_columns(table), *table.filter(REAL_REFERENCES), *zeros])
 
 
 def _data_url(figure: Figure) -> str:

@@ -6,7 +6,7 @@ import json
 import warnings
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -21,12 +21,20 @@ from jaxrec.core.errors import UserError
 from jaxrec.core.experience import PADDING, Observation
 from jaxrec.core.outputs import FolderOutput
 from jaxrec.core.tracing import EDITIONS_KEPT, edition, full_precision, inputs_read
+from jaxrec.data.events import Events
 from jaxrec.ops.arrays import direction, rows
 from jaxrec.runtime.verbs import verb
 from jaxrec.training.carry import is_recurrent
 
 STRANGER = -1
 BLOCK = 1024  # users in one call, so that batches of any size share a program
+
+
+class Past(NamedTuple):
+    """One user's item numbers, oldest first."""
+
+    clicked: Any
+    seen: Any  # clicked or not
 
 
 class OpenCatalogue(Catalogue):
@@ -68,12 +76,14 @@ def _reads_revealed(agent: Agent, weights: Any, catalogue: Catalogue) -> bool:
 class Policy:
     """A trained policy that takes and gives the log's own ids. `Run.policy` returns one."""
 
-    def __init__(self, agent: Agent, weights: Any, catalogue: Catalogue) -> None:
+    def __init__(
+        self, agent: Agent, weights: Any, catalogue: Catalogue, logged: Events | None = None
+    ) -> None:
         names = catalogue.ids()
         kind: Any = type(catalogue)
         opened = _opened(kind)(**vars(catalogue), average=catalogue.users.mean(0))
         self.agent, self.weights, self.catalogue = jax.device_put((agent, weights, opened))
-        self.names = names
+        self.names, self._logged = names, logged
         self._needs_session = is_recurrent(agent, catalogue) or _reads_revealed(agent, weights, catalogue)
         self._program = _program(edition((agent, catalogue)))
         self._items, self._titles = np.array(names.items, object), np.array(names.titles, object)
@@ -90,18 +100,26 @@ class Policy:
     ) -> pd.DataFrame:
         """The best `k` items (default: a slate) after `history`, the clicked ids, oldest first.
 
-        For a batch, pass a list of histories and a list of users; the result then has a `row` column.
+        Without a history, a known user's logged clicks are used, and all their logged items count as seen.
+        For a batch, pass a list of histories or of users, or both; the result then has a `row` column.
         A score only ranks items for one user; it is no probability.
         """
         k = self._checked(k)
         batched, histories = _histories(history)
         users = list(user) if pd.api.types.is_list_like(user) else [user] * len(histories)
+        if pd.api.types.is_list_like(user) and users and histories == [[]] and not batched:
+            batched, histories = True, [[]] * len(users)
         if len(users) != len(histories):
             raise UserError(f"There are {len(histories)} histories but {len(users)} users.")
 
         numbers, clicked = self._number_users(users), self._number_items(histories)
+        # A history of unknown items alone is still a history, and the log does not stand in for it.
+        pasts = [
+            self._looked_up(number) if not history else Past(items, items)
+            for number, history, items in zip(numbers, histories, clicked, strict=True)
+        ]
         blocks = [
-            self._block(numbers[i : i + BLOCK], clicked[i : i + BLOCK], k, exclude_seen)
+            self._block(numbers[i : i + BLOCK], pasts[i : i + BLOCK], k, exclude_seen)
             for i in range(0, len(users), BLOCK)
         ]
         items, scores = (np.concatenate(part)[: len(users)] for part in zip(*blocks, strict=True))
@@ -158,9 +176,9 @@ class Policy:
         _notice("Unknown users, served from their history alone", unknown)
         return [STRANGER if number is None else number for number in numbers]
 
-    def _number_items(self, histories: Sequence[Iterable]) -> list[list[int]]:
+    def _number_items(self, histories: Sequence[list]) -> list[list[int]]:
         known, clicked, unknown = self._item_numbers, [], []
-        for history in map(list, histories):
+        for history in histories:
             try:
                 clicked.append([known[str(item)] for item in history])
             except KeyError:
@@ -170,18 +188,30 @@ class Policy:
         _notice("Skipped unknown items", unknown)
         return clicked
 
-    def _block(self, users: list[int], clicked: list[list[int]], k: int, exclude_seen: bool) -> Any:
+    def _looked_up(self, user: int) -> Past:
+        if self._logged is None or user == STRANGER:
+            return Past([], [])
+        own = slice(self._logged.start[user], self._logged.end[user])
+        return Past(self._logged.item[own][self._logged.click[own]], self._logged.item[own])
+
+    def _block(self, users: list[int], pasts: list[Past], k: int, exclude_seen: bool) -> Any:
         # Padding both sizes to powers of two keeps the number of compiled shapes small.
         length = self.catalogue.history_length
-        size, width = (1 << (n - 1).bit_length() for n in (len(users), max(length, *map(len, clicked))))
-        seen = np.full((size, width), PADDING, np.int32)
-        for row, items in zip(seen, clicked, strict=False):
-            row[width - len(items) :] = items
-        observation = Observation(np.resize(np.array(users, np.int32), size), seen[:, -length:])  # type: ignore[arg-type]
+        longest = max(length, *(len(past.seen) for past in pasts))
+        size, width = (1 << (n - 1).bit_length() for n in (len(users), longest))
+        history = _padded([past.clicked[-length:] for past in pasts], size, length)
+        seen = _padded([past.seen for past in pasts], size, width) if exclude_seen else None
+        observation = Observation(np.resize(np.array(users, np.int32), size), history)  # type: ignore[arg-type]
         with jax.enable_x64(False):
-            return self._program(
-                self.agent, self.weights, self.catalogue, observation, seen if exclude_seen else None, k
-            )
+            return self._program(self.agent, self.weights, self.catalogue, observation, seen, k)
+
+
+def _padded(lists: list, size: int, width: int) -> np.ndarray:
+    """[size, width] with each list at the right of its row."""
+    table = np.full((size, width), PADDING, np.int32)
+    for row, items in zip(table, lists, strict=False):
+        row[width - len(items) :] = items
+    return table
 
 
 @functools.lru_cache(EDITIONS_KEPT)
@@ -197,14 +227,14 @@ def _program(_edition: Hashable) -> Callable:
     return jax.jit(recommend, static_argnames="k")
 
 
-def _histories(history: Any) -> tuple[bool, list[Iterable]]:
+def _histories(history: Any) -> tuple[bool, list[list]]:
     """Whether `history` is a batch, and its histories."""
     is_list = pd.api.types.is_list_like
     if history is None or (is_list(history) and not isinstance(history, Mapping | pd.DataFrame)):
         given = [] if history is None else list(history)
         nested = set(map(is_list, given))
         if len(nested) < 2:
-            return any(nested), given if any(nested) else [given]
+            return any(nested), list(map(list, given)) if any(nested) else [given]
     raise UserError("history must be a list of item ids, or a list of such lists with one for each user.")
 
 

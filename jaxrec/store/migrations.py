@@ -18,7 +18,7 @@ type Reader = Callable[[str], np.ndarray]
 
 # A run stores all its settings, so a new default never reaches it. A new setting is listed here with the
 # value that gives the behaviour from before it existed. That needs no new format.
-ADDED_SETTINGS = frozendict({"agent.tower": "features"})
+ADDED_SETTINGS = frozendict({"agent.tower": "features", "agent.explore": "vector", "model.choice": "false"})
 
 
 class Migration(NamedTuple):
@@ -50,7 +50,25 @@ def _array_from_1(name: str, read: Reader) -> np.ndarray:
         return {"value": value, "error": (whole - value).astype(np.float32)}[part]
 
 
-MIGRATIONS = frozendict({1: Migration({"run": _run_from_1}, _array_from_1)})  # by the format that each reads
+def _simulator_from_1(description: Document) -> Document:
+    return description | {"report": description["report"] | {"choice": False, "repeats": True}}
+
+
+def _tables_from_1(stored: Tables) -> Tables:
+    """A simulator gains its log's events. Only the clicks were kept, and not which are held out."""
+    user, first, _ = stored["histories.bounds"].T
+    item = stored["histories.clicked"][:-1]
+    # A user without a slate has no clicks, so they start and end where the next one starts.
+    edges = np.append(first, len(item))[np.searchsorted(user, np.arange(len(stored["catalogue.users"]) + 1))]
+    events = {"item": item, "click": np.ones(len(item), bool), "start": edges[:-1]}
+    events |= dict.fromkeys(("validation", "held_out", "end"), edges[1:])
+    return stored | {f"events.{name}": array for name, array in events.items()}
+
+
+# By the format that each reads.
+MIGRATIONS = frozendict(
+    {1: Migration({"run": _run_from_1, "simulator": _simulator_from_1}, _array_from_1, _tables_from_1)}
+)
 
 
 def document(kind: str, content: Document, version: int, wanted: int) -> Document:

@@ -6,24 +6,26 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, Self
 
-import numpy as np
 lazy import pandas as pd
 lazy from rich.console import Console
 
 from jaxrec.core.catalogue import Catalogue, Names
 from jaxrec.core.errors import UserError
 from jaxrec.core.outputs import FolderOutput
-from jaxrec.envs.slate.env import SlateEnv, SlateSettings
+from jaxrec.data.events import Events
+from jaxrec.envs.slate.choice import Choice
+from jaxrec.envs.slate.env import SettingsWithoutRepeats, SlateEnv, SlateSettings
 from jaxrec.envs.slate.histories import Histories
 from jaxrec.envs.slate.response import ModelSettings, Response, Taste
+from jaxrec.evaluation.real import RealClicks
+from jaxrec.evaluation.results import COUNTING
 from jaxrec.networks import ENCODERS
 from jaxrec.store.formats import read_arrays, read_json, write_arrays, write_json
 from jaxrec.store.migrations import added_settings
-from jaxrec.store.source import Source, TableFolder
+from jaxrec.store.source import Source, TableFolder, unwrapped
 lazy from jaxrec.data import Dataset, DataSettings, load_dataset
-lazy from jaxrec.envs.slate.catalogue import build_catalogue
-lazy from jaxrec.envs.slate.fitting import fit_response
-lazy from jaxrec.envs.slate.scoring import score
+lazy from jaxrec.envs.slate.building import build_simulator
+lazy from jaxrec.evaluation.trust import held_against_real
 
 DESCRIPTION, TABLES = "simulator.json", "tables.npz"
 
@@ -35,13 +37,18 @@ class Simulator:
     name: str
     """The log's."""
     report: dict[str, Any]
-    """The log's size, what was dropped or assumed, and held-out scores."""
+    """The log's size, what was dropped or assumed, held-out scores, and how it compares with real clicks."""
     settings: dict[str, Any]
     """`data.*` and `model.*`, as fitted."""
     tables: SlateEnv
     """The pure world, without settings."""
+    events: Events
+    """The log's own rows."""
 
-    settings_type = SlateSettings
+    @property
+    def settings_type(self) -> type[SlateSettings]:
+        """The class of its `env.*` settings, whose defaults follow the log."""
+        return SlateSettings if self.report["repeats"] else SettingsWithoutRepeats
 
     @property
     def ids(self) -> Names:
@@ -52,31 +59,11 @@ class Simulator:
     def fit(
         cls, data: Dataset, model: ModelSettings, on_epoch: Callable[[str], None] = lambda _: None
     ) -> Self:
-        if data.held_out.sum() == 0 or (~data.held_out).sum() < 2:
-            raise UserError(
-                "The log is too small: some users need two full slates, so that one can be held out."
-            )
-        if (size := data.slate.shape[1]) > len(data.item_ids):
-            raise UserError(
-                f"A slate of {size} cannot be filled from {len(data.item_ids)} items. Lower data.slate_size."
-            )
-        response, logits, epochs = fit_response(data, model, on_epoch)
-        training, held_out = (
-            np.flatnonzero(rows).astype(np.int32) for rows in (~data.held_out, data.held_out)
-        )
-        ids = Names(data.item_ids.tolist(), data.titles.tolist(), data.user_ids.tolist())
-        catalogue = build_catalogue(data, model.history).replace(names=ids)
-        parts: Any = None, catalogue, response, Histories.of(data), training, held_out
-        report: dict[str, Any] = {
-            "users": len(data.user_ids),
-            "items": len(data.item_ids),
-            "interactions": data.interactions,
-        }
-        notes = list(data.notes)
-        if model.epochs and not epochs:
-            notes.append("Training never improved the validation loss, so the model only counts rates.")
-        report |= score(data, logits) | {"epochs": epochs, "dropped": data.dropped, "notes": notes}
-        return cls(data.name, report, model.flat("model"), SlateEnv(*parts))
+        tables, report = build_simulator(data, model, on_epoch)
+        fitted = cls(data.name, report, model.flat("model"), tables, data.events)
+        on_epoch("checking against held-out clicks")
+        report |= held_against_real(fitted.env(), data.events)
+        return fitted
 
     @classmethod
     def open(cls, folder: Path) -> Self:
@@ -101,9 +88,12 @@ class Simulator:
             names=Names(**stored["ids"]),
         )
         arrays["settings"] = None
+        if report["choice"]:
+            arrays["response"]["choice"] = Choice(**arrays["response"]["choice"], rated=stored["rated"])
         arrays["response"] = Response(network, **arrays["response"])
         arrays["histories"] = Histories(**arrays["histories"])
-        return cls(stored["name"], report, settings, SlateEnv(**arrays))
+        events = Events(**arrays.pop("events"))
+        return cls(stored["name"], report, settings, SlateEnv(**arrays), events)
 
     @staticmethod
     def output(folder: str | Path, force: bool) -> FolderOutput:
@@ -113,8 +103,10 @@ class Simulator:
     def save(self, folder: str | Path, force: bool = False) -> None:
         """Writes it to a new folder. `force` replaces an earlier simulator."""
         with self.output(folder, force).writing() as draft:
-            write_arrays(draft / TABLES, self.tables)
-            about = {"name": self.name, "report": self.report, "settings": self.settings}
+            write_arrays(draft / TABLES, vars(self.tables) | {"events": self.events})
+            about: dict[str, Any] = {"name": self.name, "report": self.report, "settings": self.settings}
+            if choice := self.tables.response.choice:
+                about["rated"] = choice.rated
             write_json(
                 draft / DESCRIPTION,
                 about | {"slate_size": self.tables.catalogue.slate_size, "ids": dataclasses.asdict(self.ids)},
@@ -122,7 +114,7 @@ class Simulator:
 
     def env(self, settings: Any = None) -> SlateEnv:
         """The pure environment, with default settings unless given."""
-        settings = settings or SlateSettings()
+        settings = settings or self.settings_type()
         behaviours, catalogue = self.report["behaviours"], self.tables.catalogue
         if not 1 <= len(settings.weights) <= len(behaviours):
             raise UserError(
@@ -162,6 +154,31 @@ class Simulator:
 
     def _repr_html_(self) -> str:
         return f"<p>{html.escape(repr(self))}</p>{self.scores().round(4).to_html(index=False, na_rep='')}"
+
+
+def simulator_of(source: Source) -> Simulator | None:
+    """The fitted simulator that `source` is or wraps."""
+    inner, _ = unwrapped(source)
+    return inner if isinstance(inner, Simulator) else None
+
+
+def real_clicks(source: Source, catalogue: Catalogue) -> RealClicks | None:
+    """The held-out clicks to score a policy for `catalogue` on, if a history is all that it needs."""
+    simulator = simulator_of(source)
+    if simulator is None or catalogue.names != simulator.tables.catalogue.names:
+        return None
+    if catalogue.feature_count or catalogue.response_count or catalogue.candidate_count:
+        return None
+    return RealClicks.of(simulator.events, len(catalogue.items))
+
+
+def real_references(source: Source) -> dict[str, float]:
+    """The columns of a results table that stand beside a policy's real figures."""
+    simulator = simulator_of(source)
+    found = simulator.report.get("real", {}) if simulator else {}
+    return {
+        f"{name}_{figure}": found[name][figure] for name in COUNTING if found for figure in ("ndcg", "recall")
+    }
 
 
 def fit_log(log: Any, reading: DataSettings, model: ModelSettings, **tables: Any) -> Simulator:

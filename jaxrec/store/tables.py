@@ -37,6 +37,7 @@ class Tables:
     def update(self, runs: range, rows: Rows) -> None:
         """Changes these runs' results. The files follow, unless they were written a moment ago."""
         changes = pd.DataFrame(rows, index=runs)
+        self.results = self.results.reindex(columns=self.results.columns.union(changes.columns, sort=False))
         self.results.loc[runs, changes.columns] = changes
         if time.monotonic() >= self.next_flush:
             self.flush()

@@ -14,6 +14,7 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from jaxrec.core.tracing import edition, full_precision
 from jaxrec.envs.protocol import Environment
+from jaxrec.evaluation.real import Questions, RealClicks, answers
 from jaxrec.evaluation.sessions import Outcomes, figures, play_policy, session_key
 from jaxrec.runtime.cluster import to_host
 from jaxrec.runtime.devices import cores
@@ -49,7 +50,12 @@ class BatchedRuns:
     """An accelerator vmaps all its runs. A CPU core takes them in turn, which keeps each in its cache."""
 
     def __init__(
-        self, env: Environment, points: Sequence[Point], seeds: Sequence[int], log: Logged | None = None
+        self,
+        env: Environment,
+        points: Sequence[Point],
+        seeds: Sequence[int],
+        log: Logged | None = None,
+        real: RealClicks | None = None,
     ) -> None:
         devices = jax.devices() if jax.process_count() > 1 else jax.devices()[: len(seeds)]
         self.mesh = Mesh(np.array(devices), ("runs",))
@@ -59,14 +65,18 @@ class BatchedRuns:
         self.shared = self._put(loop.replace(agent=None, log=log), SHARED)
         agents, envs = jax.tree.map(lambda *x: np.array(x, np.float32), *[(p.agent, p.env) for p in points])
         self.per_run = self.shard(PerRun(agents, envs, np.array(seeds, np.int32)))
+        self.real, self.questions = real, [self._put(exam.questions, SHARED) for exam in real or ()]
         self.programs: dict[Callable, futures.Future] = {}
         self.seconds = {"trace": 0.0, "compile": 0.0}  # the second is what the host waited beyond the first
 
     def prepare(self) -> None:
         """Sets every program of a training run compiling, on other threads."""
-        states = self._start(_init, None, 0)
-        self._start(_advance, states, 3)
-        self._start(_player(self.settings.eval_sessions), self._start(_policy, states, 0), 3)
+        states = self._start(_init, None)
+        self._start(_advance, states, 0, 0, 0)
+        policies = self._start(_policy, states)
+        self._start(_player(self.settings.eval_sessions), policies, 0, 0, 0)
+        if self.real:
+            self._start(_answers, policies, self.questions[0])
 
     def init(self) -> Sharded:
         return self.call(_init, [None] * len(self.per_run))
@@ -81,10 +91,14 @@ class BatchedRuns:
     def evaluate(
         self, policies: Sharded, sessions: int, stream: int, per_seed: bool = False
     ) -> list[dict[str, float]]:
-        """Greedy figures for each run, on the sessions of `stream`, or on sessions of its own seed."""
+        """Greedy figures for each run, on the sessions of `stream` or of its own seed, and on real clicks."""
         player = _player(self.settings.eval_sessions)
         outcomes = self.gather(self.call(player, policies, sessions, stream, per_seed))
-        return [figures(Outcomes(*(x[run] for x in outcomes))) for run in range(self.count)]
+        found = [figures(Outcomes(*(x[run] for x in outcomes))) for run in range(self.count)]
+        if self.real is None:
+            return found
+        slates = [self.gather(self.call(_answers, policies, asked)) for asked in self.questions]
+        return [row | self.real.figures(*own) for row, *own in zip(found, *slates, strict=True)]
 
     def shard(self, tree: Any) -> Sharded:
         """Deals out host arrays with a leading axis of runs. The last run fills any spare places."""
@@ -100,23 +114,23 @@ class BatchedRuns:
             lambda *parts: np.concatenate([to_host(x) for x in parts])[: self.count], *batches
         )
 
-    def call(self, function: Callable, batches: Sharded, *numbers: int) -> Sharded:
-        """Applies `function(loop, seed, value, *numbers)` to each run's value in `batches`."""
+    def call(self, function: Callable, batches: Sharded, *given: Any) -> Sharded:
+        """Applies `function(loop, seed, value, *given)` to each run's value in `batches`."""
         if function not in self.programs:
-            self._start(function, batches[0], len(numbers))
+            self._start(function, batches[0], *given)
         started = time.perf_counter()
         futures.wait(self.programs.values())  # for all, so that no later call's time includes compiling
         self.seconds["compile"] += time.perf_counter() - started
-        run, scalars = self.programs[function].result(), np.array(numbers, np.int32)
+        run = self.programs[function].result()
         return [
-            run(self.shared, per_run, batch, scalars)
+            run(self.shared, per_run, batch, _as_arrays(given))
             for per_run, batch in zip(self.per_run, batches, strict=True)
         ]
 
-    def _start(self, function: Callable, batch: Any, numbers: int) -> Any:
+    def _start(self, function: Callable, batch: Any, *given: Any) -> Any:
         """Starts to compile `function` for values like `batch`, and returns the shapes of its result."""
         started = time.perf_counter()
-        arguments = self.shared, self.per_run[0], batch, np.zeros(numbers, np.int32)
+        arguments = self.shared, self.per_run[0], batch, _as_arrays(given)
         lowered = _program(function, self.mesh, edition(arguments[:2])).lower(*arguments)
         self.programs[function] = COMPILERS.submit(
             lowered.compile, COMPILER_OPTIONS.get(jax.default_backend())
@@ -136,17 +150,21 @@ def lanes(runs: int, devices: int, env: Environment) -> int:
     return int(max(1, min(-(-runs // devices), accelerator_bytes() // evaluation_bytes(env))))
 
 
+def _as_arrays(given: tuple) -> tuple:
+    return tuple(np.int32(x) if isinstance(x, int | np.integer) else x for x in given)
+
+
 @functools.lru_cache(64)
 def _program(function: Callable, mesh: Mesh, _edition: Hashable) -> Any:
     """`function` of one run, as a program over a batch. Runs never talk, so no device waits for another."""
 
     @full_precision()
-    def on_device(shared: Loop, per_run: PerRun, batch: Any, numbers: Array) -> Any:
+    def on_device(shared: Loop, per_run: PerRun, batch: Any, given: tuple) -> Any:
         # Empty arrays as inputs can crash the compiler. Remade here, they are pruned from the inputs.
         shared, batch = jax.tree.map(lambda x: x if x.size else jnp.zeros(x.shape, x.dtype), (shared, batch))
 
         def one(per_run: PerRun, value: Any) -> Any:
-            return function(per_run.loop(shared), per_run.seed, value, *numbers)
+            return function(per_run.loop(shared), per_run.seed, value, *given)
 
         if len(per_run.seed) > 1:
             return jax.vmap(one)(per_run, batch)
@@ -169,6 +187,10 @@ def _advance(loop: Loop, _: Array, state: TrainState, start: Array, stop: Array,
 
 def _policy(loop: Loop, _: Array, state: TrainState) -> Any:
     return loop.agent.policy(state.learner)
+
+
+def _answers(loop: Loop, _: Array, policy: Any, questions: Questions) -> Array:
+    return answers(loop.agent, policy, loop.env.catalogue, questions)
 
 
 @functools.cache

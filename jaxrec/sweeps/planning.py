@@ -10,6 +10,7 @@ from jaxrec.agents import AGENTS
 from jaxrec.core.config import read_preset, section
 from jaxrec.core.errors import MeaninglessError, UserError, unknown
 from jaxrec.core.settings import Settings
+from jaxrec.envs.slate.env import SlateEnv
 from jaxrec.store.plan import Plan, Point, agent_type, label_keys
 from jaxrec.store.source import Generated, Source, unwrapped
 from jaxrec.sweeps.draws import draw_settings
@@ -31,7 +32,9 @@ def make_plan(
     base = {key: value for key, value in base.items() if key not in own_presets}
     for key in own_presets:
         agent_type(key.split(".")[1])
-    presets = _world_presets(source) | own_presets
+    if not isinstance(tuned := base.pop("presets", True), bool):
+        raise UserError(f"presets must be true or false, not {tuned!r}.")
+    presets = (_world_presets(source) if tuned else {}) | own_presets
     for key, values in grid.items():
         if isinstance(values, str) or not hasattr(values, "__len__") or not len(values):
             raise UserError(f"The grid for {key} must be a list of values, not {values!r}.")
@@ -75,9 +78,9 @@ def make_plan(
 def _world_presets(source: Source) -> dict[str, Any]:
     """Those of the world inside any wrappers, or else of the nearest world that it is a subclass of."""
     inner, _ = unwrapped(source)
-    kinds = inner.kind.__mro__ if isinstance(inner, Generated) else ()
-    presets = (read_preset(f"worlds/{vars(kind)['name']}") for kind in kinds if "name" in vars(kind))
-    return next(filter(None, presets), {})
+    kinds = inner.kind.__mro__ if isinstance(inner, Generated) else (SlateEnv,)
+    names = ["fitted" if kind is SlateEnv else vars(kind).get("name") for kind in kinds]
+    return next(filter(None, (read_preset(f"worlds/{name}") for name in names if name)), {})
 
 
 def _check_names(keys: list[str], source: Source, agents: list[str]) -> None:

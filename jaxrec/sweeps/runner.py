@@ -18,6 +18,7 @@ from jaxrec.runtime.signals import deferred_signals
 from jaxrec.store import checkpoints
 from jaxrec.store.folder import RunFolder, Wave
 from jaxrec.store.formats import write_arrays, write_json
+from jaxrec.store.simulator import real_clicks, real_references
 from jaxrec.store.tables import Rows, Tables
 from jaxrec.sweeps.batched import BatchedRuns, Sharded
 from jaxrec.sweeps.capacity import require_room
@@ -77,7 +78,9 @@ class WaveRunner:
         self.settings, self.loop = points[0].run, self.folder.loop(wave.runs[0])
         if description() != self.folder.manifest["devices"]:
             require_room(self.loop, len(wave.runs))
-        self.batched = BatchedRuns(self.loop.env, points, seeds, self.loop.log)
+        real = real_clicks(self.folder.source, self.loop.env.catalogue)
+        self.beside = real_references(self.folder.source) if real else {}
+        self.batched = BatchedRuns(self.loop.env, points, seeds, self.loop.log, real)
         self.batched.prepare()
         self.failed_at = np.full(len(wave.runs), HEALTHY)
 
@@ -184,7 +187,7 @@ class WaveRunner:
         ]
 
     def _report(self, found: list[dict[str, float]], status: str) -> None:
-        rows: Rows = [row | {"iteration": self.iteration} for row in self._unless_failed(found)]
+        rows: Rows = [row | self.beside | {"iteration": self.iteration} for row in self._unless_failed(found)]
         for row, at in zip(rows, self.failed_at, strict=True):
             row["status"], row["failed_at"] = (status, np.nan) if at == HEALTHY else ("failed", at)
         self.tables.update(self.wave.runs, rows)

@@ -10,13 +10,16 @@ import pandas as pd
 from jaxrec.core.errors import UserError
 from jaxrec.envs.protocol import Environment
 from jaxrec.evaluation.references import references_for
+from jaxrec.evaluation.results import REAL_FIGURES, REAL_REFERENCES
 from jaxrec.evaluation.sessions import FIGURES, REPORTED, SELECTION
 from jaxrec.store.folder import RunFolder, Wave, as_cell
 from jaxrec.store.plan import Point
+from jaxrec.store.simulator import real_clicks, real_references
 from jaxrec.store.source import Source, unwrapped
 from jaxrec.sweeps.batched import BatchedRuns
 
 type Checkpoint = int | str
+PICKED_BY = frozendict({"best": "reward", "best-real": "validation_ndcg"})
 
 
 def evaluate_snapshots(
@@ -42,7 +45,8 @@ def evaluate_snapshots(
     def play(wave: Wave, iterations: list[int], stream: int) -> pd.DataFrame:
         pairs = [(run, iteration) for iteration in iterations for run in wave.runs]
         mine = [points[folder.plan.point(run)] for run, _ in pairs]
-        batched = BatchedRuns(_with_features(source.env(mine[0].env), folder, wave), mine, [0] * len(pairs))
+        env = _with_features(source.env(mine[0].env), folder, wave)
+        batched = BatchedRuns(env, mine, [0] * len(pairs), real=real_clicks(source, env.catalogue))
         policies = jax.tree.map(lambda *x: np.concatenate(x), *[folder.policies(wave, i) for i in iterations])
         found = batched.evaluate(batched.shard(policies), mine[0].run.eval_sessions, stream)
         return pd.DataFrame(pairs, columns=["run", "iteration"]).join(pd.DataFrame(found))
@@ -51,24 +55,32 @@ def evaluate_snapshots(
         return _marked(pd.concat([play(wave, wanted[wave], stream) for wave in wanted]), results)
 
     results, wanted = folder.read("results"), chosen_snapshots(folder, checkpoint)
-    if checkpoint == "best":
-        trials = play_all(SELECTION)
+    results = results.drop(
+        columns=[*REAL_FIGURES, *REAL_REFERENCES], errors="ignore"
+    )  # `source` decides on those
+    if checkpoint in PICKED_BY:
+        trials, figure = play_all(SELECTION), PICKED_BY[checkpoint]
+        if figure not in trials:
+            raise UserError(
+                f"{checkpoint} needs a fitted simulator with held-out clicks. Choose best or latest."
+            )
         setting = trials["run"] // folder.plan.settings.seeds
-        means = trials["reward"].groupby([setting, trials["iteration"]]).transform("mean")
+        means = trials[figure].groupby([setting, trials["iteration"]]).transform("mean")
         latest_first = means.loc[
             trials.sort_values("iteration", ascending=False).index
         ]  # so that it wins a tie
         best = trials.loc[latest_first.groupby(trials["run"]).idxmax(), ["run", "iteration"]]
         wanted = {wave: sorted(set(best["iteration"][best["run"].isin(wave.runs)])) for wave in wanted}
     table = play_all(REPORTED)
-    if checkpoint == "best":
+    if checkpoint in PICKED_BY:
         table = table.merge(best)
 
     if other is not None or changes or table["oracle"].isna().any():  # otherwise the run's own stand
         places = [points[folder.plan.point(run)] for run in table["run"]]
         found = references_for(source.env, [point.env for point in places], places[0].run.eval_sessions)
         table = table.assign(**pd.DataFrame(found))
-    table = table[results.columns].sort_values(["run", "iteration"], ignore_index=True)
+    real = table.filter(REAL_FIGURES).assign(**real_references(source) if "ndcg" in table else {})
+    table = table[results.columns].join(real).sort_values(["run", "iteration"], ignore_index=True)
     for key in folder.plan.swept:
         if key in changes:  # its column must show what was used, and the runs must still be told apart
             table.insert(table.columns.get_loc(key), trained_key(key), table[key])
@@ -86,7 +98,7 @@ def chosen_snapshots(folder: RunFolder, checkpoint: Checkpoint) -> dict[Wave, li
     stored = {wave: iterations for wave in folder.waves if (iterations := wave.snapshots())}
     if not stored:
         raise UserError(f"{folder.path} has no snapshot yet.")
-    if checkpoint in ("latest", "best"):
+    if checkpoint in ("latest", *PICKED_BY):
         # Otherwise an earlier policy, even the untrained one, would quietly stand in for a lost snapshot.
         reached = folder.read("results")["iteration"]
         for wave in folder.waves:
@@ -95,7 +107,7 @@ def chosen_snapshots(folder: RunFolder, checkpoint: Checkpoint) -> dict[Wave, li
                 raise UserError(f"{wave.snapshot(last)} is missing. Checkpoints that are left: {there}.")
     if checkpoint == "all":
         return stored
-    if checkpoint == "best":  # among the curve's points, so that it does not depend on when saves fell
+    if checkpoint in PICKED_BY:  # among the curve's points, so that it does not depend on when saves fell
         every = folder.plan.settings.evaluate_every
         return {
             wave: [i for i in found if i % every == 0 or i == found[-1]] for wave, found in stored.items()
@@ -108,7 +120,7 @@ def chosen_snapshots(folder: RunFolder, checkpoint: Checkpoint) -> dict[Wave, li
     if not found:
         there = ", ".join(map(str, next(iter(stored.values()))))
         raise UserError(
-            f"There is no checkpoint {checkpoint!r}. Choose latest, best, all, or one of: {there}."
+            f"There is no checkpoint {checkpoint!r}. Choose latest, best, best-real, all, or one of: {there}."
         )
     return found
 
@@ -121,5 +133,5 @@ def _with_features(env: Environment, folder: RunFolder, wave: Wave) -> Environme
 def _marked(found: pd.DataFrame, results: pd.DataFrame) -> pd.DataFrame:
     """Adds each run's identity and status, and blanks the figures of a run after it failed."""
     table = found.merge(results.drop(columns=["iteration", *FIGURES]), on="run")
-    table.loc[table["iteration"] >= table["failed_at"], list(FIGURES)] = np.nan
+    table.loc[table["iteration"] >= table["failed_at"], found.columns.drop(["run", "iteration"])] = np.nan
     return table

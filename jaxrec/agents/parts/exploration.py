@@ -56,6 +56,26 @@ class GaussianNoise(Exploration):
 
 
 @dataclasses.dataclass(frozen=True)
+class CatalogueNoise(GaussianNoise):
+    """Also adds Gumbel noise to each item's score, so that any item can be shown.
+
+    Given its noisy vector, a session's slate is then drawn as by `SampledSlates`. But one draw serves all B
+    sessions, and `log_prob` is still the vector's density, so neither costs a pass over [B, N].
+    """
+
+    temperature: Array | float
+    """The scale of the noise. Lower is greedier."""
+
+    def draw(self, key: Array, ranking: Ranking) -> tuple[Array, Array]:
+        vector_key, item_key = jax.random.split(key)
+        items = jax.eval_shape(ranking.scores).shape[1]
+        noise = jax.lax.optimization_barrier(
+            self.temperature * jax.random.gumbel(item_key, (items,), jnp.float32)
+        )
+        return super().draw(vector_key, ranking._replace(score=lambda *given: ranking.score(*given) + noise))
+
+
+@dataclasses.dataclass(frozen=True)
 class EpsilonGreedy(Exploration):
     """With probability `epsilon`, shows a uniformly random slate instead of the head's."""
 

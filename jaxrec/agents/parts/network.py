@@ -14,7 +14,7 @@ from jaxrec.ops.arrays import rows
 
 
 class Network(nn.Module):
-    """Each of the learner's `heads` is an attribute, such as `net.actor`. The tower gives `net.items`."""
+    """Each of the learner's `heads` is an attribute, such as `net.actor`. The tower's `read` is `items`."""
 
     agent: Any
     """The learner that it belongs to."""
@@ -24,11 +24,11 @@ class Network(nn.Module):
     def setup(self) -> None:
         agent = self.agent
         self.tower = TOWERS[agent.tower]()
-        self.items = self.tower(self.catalogue.items)
+        self.items, scored = self.tower(self.catalogue)
         self.encoder = ENCODERS[agent.encoder](agent.width)
         if agent.user_id:
             self.user_ids = nn.Embed(len(self.catalogue.users), agent.width, embedding_init=nn.zeros_init())
-        for name, head in agent.heads(self.catalogue.replace(items=self.items)).items():
+        for name, head in agent.heads(self.catalogue.replace(items=scored)).items():
             setattr(self, name, head)
 
     def encode(self, observation: Observation) -> Array:

@@ -15,6 +15,8 @@ from jaxrec.envs.slate.histories import Histories, append_clicks
 from jaxrec.envs.slate.response import Response
 from jaxrec.ops.arrays import rows
 
+REMEMBERED = 256  # of a user's earlier clicks, the latest so many can be banned
+
 
 class SlateSettings(Settings):
     clicks: str = setting(
@@ -22,7 +24,9 @@ class SlateSettings(Settings):
         "`saturated` clicks with probability clip(logit, 0, 1), as in the TD paper's released code.",
         choices=("calibrated", "saturated"),
     )
-    repeats: bool = setting(True, "If false, an item shown once is banned for the rest of the session.")
+    repeats: bool = setting(
+        True, "If false, an item is shown once in a session. False by default where the log has no repeats."
+    )
     boredom: float = setting(
         0.0, "How much clicks on similar items wear down the appetite; try 1.", low=0, high=100
     )
@@ -32,11 +36,17 @@ class SlateSettings(Settings):
     max_depth: int = setting(20, "Steps after which a session is cut short.", low=1, high=1000)
 
 
+class SettingsWithoutRepeats(SlateSettings):
+    """The defaults for a log in which nobody clicks an item twice."""
+
+    repeats: bool = False
+
+
 class Sessions(NamedTuple):
     observation: Observation
     temper: Array  # [B]
     depth: Array  # [B] steps so far
-    shown: Array  # [B, max_depth * K] items of this session, or [B, 0] where repeats are allowed
+    shown: Array  # [B, max_depth * K + remembered] the banned items, or [B, 0] where repeats are allowed
 
 
 class SlateEnv(Environment):
@@ -46,15 +56,25 @@ class SlateEnv(Environment):
     training_starts: Array  # rows of `histories`
     held_out_starts: Array
 
+    @property
+    def remembered(self) -> int:
+        """How many of a user's earlier clicks are banned. A choice model knows nothing of choosing twice."""
+        if self.settings.repeats or self.response.choice is None:
+            return 0
+        return min(
+            REMEMBERED, len(self.catalogue.items) - self.settings.max_depth * self.catalogue.slate_size
+        )
+
     def reset(self, key: Array, sessions: int, held_out: bool = False) -> Sessions:
         starts = self.held_out_starts if held_out else self.training_starts
         row = rows(starts, jax.random.randint(key, (sessions,), 0, len(starts)))
-        remembered = 0 if self.settings.repeats else self.settings.max_depth * self.catalogue.slate_size
+        room = 0 if self.settings.repeats else self.settings.max_depth * self.catalogue.slate_size
+        earlier = self.histories.observe(row, self.remembered).history
         return Sessions(
             observation=self.histories.observe(row, self.catalogue.history_length),
             temper=jnp.full(sessions, self.settings.temper, jnp.float32),
             depth=jnp.zeros(sessions, jnp.int32),
-            shown=jnp.full((sessions, remembered), PADDING, jnp.int32),
+            shown=jnp.pad(earlier, ((0, 0), (room, 0)), constant_values=PADDING),
         )
 
     def observe(self, state: Sessions) -> Observation:

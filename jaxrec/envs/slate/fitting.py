@@ -51,7 +51,7 @@ class Fit(NamedTuple):
 def fit_response(
     data: Dataset, settings: ModelSettings, on_epoch: Callable[[str], None] = lambda _: None
 ) -> tuple[Response, np.ndarray, int]:
-    """Returns the model, its logits [held-out rows, K, A], and the number of passes made.
+    """Returns the model, its logits [`scored_rows`, K, A], and the number of passes made.
 
     Each user's last training rows decide when to stop. The model is then fitted afresh for that many
     passes on all training rows, since the most recent ones say the most about what comes next.
@@ -92,6 +92,8 @@ def fit_response(
     while True:
         losses.append(loss(fit, np.flatnonzero(checked)))
         passes, best = len(losses) - 1, int(np.argmin(losses))
+        if passes == best and not data.held_out.any():
+            logits = _predict(fit.average, log, np.flatnonzero(checked), size)
         on_epoch(f"pass {passes}, validation loss {losses[-1]:.4f}")
         if passes - best >= PATIENCE or passes == settings.epochs:
             break
@@ -101,7 +103,8 @@ def fit_response(
     for done in range(best):
         on_epoch(f"refitting on all training rows, pass {done + 1} of {best}")
         fit = epoch(fit, training)
-    logits = _predict(fit.average, log, np.flatnonzero(data.held_out), size)
+    if data.held_out.any():
+        logits = _predict(fit.average, log, np.flatnonzero(data.held_out), size)
     return tracing.jit(_response)(fit.average, log), logits, best
 
 
@@ -113,6 +116,11 @@ def _compiled_pass(fit: Fit, log: FitData, size: int) -> Callable:
     advice = "Lower model.history or model.width, or set model.encoder=attention."
     require_memory(usage.temp_size_in_bytes, accelerator_bytes() or host_bytes(), "This fit", advice)
     return compiled
+
+
+def scored_rows(data: Dataset) -> np.ndarray:
+    """[R] bool: the held-out rows. If there are none, the validation rows, scored before they are fitted."""
+    return data.held_out if data.held_out.any() else validation_rows(data)
 
 
 def validation_rows(data: Dataset) -> np.ndarray:

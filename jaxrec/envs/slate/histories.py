@@ -9,7 +9,7 @@ from jax import Array
 from jaxrec.core.trees import Tree
 from jaxrec.data.dataset import Dataset
 from jaxrec.envs.protocol import PADDING, Observation
-from jaxrec.ops.arrays import rows
+from jaxrec.ops.arrays import latest, rows
 
 
 class Histories(Tree):
@@ -26,8 +26,7 @@ class Histories(Tree):
 
     def observe(self, row: Array, length: int) -> Observation:
         user, start, end = rows(self.bounds, row).T
-        places = end[:, None] + jnp.arange(-length, 0)
-        return Observation(user, jnp.where(places >= start[:, None], rows(self.clicked, places), PADDING))
+        return Observation(user, latest(self.clicked, start, end, length))
 
 
 def append_clicks(history: Array, slate: Array, clicks: Array) -> Array:

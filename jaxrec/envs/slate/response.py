@@ -7,6 +7,7 @@ from jax import Array
 from jaxrec.core.settings import Settings, setting
 from jaxrec.core.trees import Tree, static
 from jaxrec.envs.protocol import Observation
+from jaxrec.envs.slate.choice import Choice
 from jaxrec.networks.encoders import ENCODERS
 from jaxrec.networks.layers import MLP
 from jaxrec.ops.arrays import rows
@@ -14,6 +15,12 @@ from jaxrec.ops.topk import linear_scores
 
 
 class ModelSettings(Settings):
+    choice: str = setting(
+        "auto",
+        "Also model which items people choose. `auto` does so for ratings and for logs of clicks alone.",
+        choices=("auto", "true", "false"),
+    )
+    choice_rate: float = setting(0.01, "Adam's learning rate for the choice model.", above=0)
     encoder: str = setting("attention", "State encoder of the response model.", choices=ENCODERS)
     width: int = setting(32, "Size of its state and item vectors.", low=1, high=1024)
     history: int = setting(50, "Clicks that a history holds.", low=1, high=1000)
@@ -41,7 +48,11 @@ class Taste(nn.Module):
 
 
 class Response(Tree):
-    """A response model with its user and item tables worked out, so that a step only reads rows."""
+    """A response model with its user and item tables worked out, so that a step only reads rows.
+
+    With a `choice`, the odds of a behaviour are the chance that the user would choose the item next and then
+    respond so, over the chance of a typical chosen item.
+    """
 
     network: Taste = static()
     weights: dict
@@ -49,17 +60,28 @@ class Response(Tree):
     vectors: Array  # [N, D]
     user_bias: Array  # [U, A]
     item_bias: Array  # [N, A]
+    choice: Choice | None = None
 
     def slate_logits(self, observation: Observation, slate: Array) -> Array:
         """[B, K, A] for the items of `slate` [B, K]."""
         taste, intercept = self._taste(observation)
         match = jnp.einsum("bad,bkd->bka", taste, rows(self.vectors, slate))
-        return match + intercept[:, None] + rows(self.item_bias, slate)
+        logits = match + intercept[:, None] + rows(self.item_bias, slate)
+        if self.choice is None:
+            return logits
+        liked = nn.log_sigmoid(logits)
+        if not self.choice.rated:  # whatever was chosen was clicked
+            liked -= liked[..., :1]
+        return liked + self.choice.log_chances(observation.history, slate)[..., None] - self.choice.typical
 
     def click_logits(self, observation: Observation) -> Array:
         """[B, N] for the whole catalogue."""
         taste, intercept = self._taste(observation)
-        return linear_scores(taste[:, 0], self.vectors, self.item_bias[:, 0]) + intercept[:, :1]
+        logits = linear_scores(taste[:, 0], self.vectors, self.item_bias[:, 0]) + intercept[:, :1]
+        if self.choice is None:
+            return logits
+        chosen = self.choice.log_chances(observation.history) - self.choice.typical
+        return chosen + nn.log_sigmoid(logits) if self.choice.rated else chosen
 
     def _taste(self, observation: Observation) -> tuple[Array, Array]:
         out = jnp.asarray(self.network.apply(self.weights, self.profiles, self.vectors, observation))

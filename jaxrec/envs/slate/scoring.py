@@ -40,15 +40,18 @@ def rate_baseline(data: Dataset, chosen: np.ndarray) -> Rates:
     return Rates(shrunk_mean(users, labels - item[items], len(data.user_ids)), item)
 
 
-def score(data: Dataset, logits: np.ndarray) -> dict[str, Any]:
-    """Scores `logits` [held-out rows, K, A]. The click's figures stand at the top level too."""
-    rates = rate_baseline(data, ~data.held_out)
-    baseline = rates.item[data.slate[data.held_out]] + rates.user[data.user[data.held_out], None]
-    labels = data.labels[data.held_out]
+def score(data: Dataset, logits: np.ndarray, scored: np.ndarray, places: np.ndarray) -> dict[str, Any]:
+    """Scores `logits` [r, K, A] of the r rows in `scored` [R], at `places` [r, K].
+
+    The click's figures stand at the top level too.
+    """
+    rates = rate_baseline(data, ~scored)
+    baseline = (rates.item[data.slate[scored]] + rates.user[data.user[scored], None])[places]
+    labels, logits = data.labels[scored][places], logits[places]
     behaviours = {
-        name: _figures(labels[..., a].ravel(), expit(logits[..., a].ravel()))
-        | _figures(labels[..., a].ravel(), baseline[..., a].ravel(), prefix="baseline_")
-        | {"rate": float(labels[..., a].mean())}
+        name: _figures(labels[:, a], expit(logits[:, a]))
+        | _figures(labels[:, a], baseline[:, a], prefix="baseline_")
+        | {"rate": float(labels[:, a].mean())}
         for a, name in enumerate(data.behaviours)
     }
     return behaviours[data.behaviours[0]] | {"behaviours": behaviours}

@@ -1,0 +1,114 @@
+"""From a log's arrays to a slate simulator's tables: which models the log needs, fitted and scored."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from jaxrec.core import tracing
+from jaxrec.core.catalogue import Names
+from jaxrec.core.errors import UserError
+from jaxrec.data.dataset import Dataset
+from jaxrec.envs.slate.catalogue import build_catalogue
+from jaxrec.envs.slate.choice import Choice
+from jaxrec.envs.slate.choice_fitting import fit_choice
+from jaxrec.envs.slate.env import SlateEnv, SlateSettings
+from jaxrec.envs.slate.fitting import fit_response, scored_rows
+from jaxrec.envs.slate.histories import Histories
+from jaxrec.envs.slate.response import ModelSettings
+from jaxrec.envs.slate.scoring import score
+
+RARE_REPEATS = 0.01  # below this share of clicks, repeats are taken for accidents of the log
+BLOCK = 4096
+
+
+def build_simulator(
+    data: Dataset, model: ModelSettings, on_epoch: Callable[[str], None]
+) -> tuple[SlateEnv, dict[str, Any]]:
+    """The world without settings, and the report of its fit."""
+    _require_enough(data)
+    choosing, about_choice = _wants_choice(data, model)
+    repeats, about_repeats = _allows_repeats(data)
+    notes = [*data.notes, about_choice, about_repeats]
+
+    # Where the only misses are sampled ones, the choice model says all that there is to say of a click.
+    liking = not (choosing and data.negatives) or len(data.behaviours) > 1
+    response, logits, epochs = fit_response(data, model if liking else model.replace(epochs=0), on_epoch)
+    if liking and model.epochs and not epochs:
+        notes.append("Training never improved the validation loss, so the model only counts rates.")
+    ids = Names(data.item_ids.tolist(), data.titles.tolist(), data.user_ids.tolist())
+    catalogue, histories = build_catalogue(data, model.history).replace(names=ids), Histories.of(data)
+
+    scored = scored_rows(data)
+    places = np.ones(logits.shape[:2], bool)
+    if choosing:
+        again = data.events.repeat_share() >= RARE_REPEATS
+        whole, early = fit_choice(data.events, catalogue.vectors, model, not data.negatives, again, on_epoch)
+        response = response.replace(choice=whole)
+        if data.negatives:
+            judged = whole if data.held_out.any() else early
+            logits[..., 0] = _against_negatives(
+                judged, histories, data, np.flatnonzero(scored), model.history
+            )
+            places = data.unseen[scored] | (not data.unseen[scored].any())
+
+    starts = (np.flatnonzero(rows).astype(np.int32) for rows in (~data.held_out, scored))
+    parts: Any = None, catalogue, response, histories, *starts
+    sizes = {"users": len(data.user_ids), "items": len(data.item_ids), "interactions": data.interactions}
+    about = {
+        "choice": choosing,
+        "repeats": repeats,
+        "epochs": epochs,
+        "dropped": data.dropped,
+        "notes": notes,
+    }
+    return SlateEnv(*parts), sizes | score(data, logits, scored, places) | about
+
+
+def _require_enough(data: Dataset) -> None:
+    if (~data.held_out).sum() < 2 or np.bincount(data.user).max() < 2:
+        raise UserError("The log is too small: some users need two full slates, so that one can be held out.")
+    if (size := data.slate.shape[1]) > len(data.item_ids):
+        raise UserError(
+            f"A slate of {size} cannot be filled from {len(data.item_ids)} items. Lower data.slate_size."
+        )
+
+
+def _wants_choice(data: Dataset, model: ModelSettings) -> tuple[bool, str]:
+    """Whether to model choice, and a note that says why."""
+    if model.choice != "auto":
+        wanted = model.choice == "true"
+        return wanted, f"Model: {'choice and liking' if wanted else 'liking alone'}, as model.choice asks."
+    if data.negatives or data.rated:
+        kind, parts = ("clicks alone", "choice") if data.negatives else ("ratings", "choice and liking")
+        return True, f"Model: {parts}, since a log of {kind} holds only what people chose (model.choice)."
+    return False, (
+        "Model: liking alone, since a log with misses is taken to hold what was shown. "
+        "If people picked these items themselves, set model.choice=true."
+    )
+
+
+def _allows_repeats(data: Dataset) -> tuple[bool, str]:
+    """The default of `env.repeats`, and a note that says why."""
+    share = data.events.repeat_share()
+    seen = f"{share:.1%} of the log's clicks are on an item that the user had clicked before"
+    if share >= RARE_REPEATS:
+        return True, f"Repeats: allowed, since {seen} (env.repeats)."
+    if len(data.item_ids) < SlateSettings.max_depth * data.slate.shape[1]:
+        return True, f"Repeats: allowed, since {len(data.item_ids)} items cannot fill a session without them."
+    return False, f"Repeats: none, since {seen} (env.repeats)."
+
+
+def _against_negatives(
+    choice: Choice, histories: Histories, data: Dataset, numbers: np.ndarray, length: int
+) -> np.ndarray:
+    """[rows, K] the log odds that an item of these slates was chosen, and not sampled at random."""
+
+    @tracing.jit
+    def log_chances(choice: Choice, histories: Histories, row: Any, slate: Any) -> Any:
+        return choice.log_chances(histories.observe(row, length).history, slate)
+
+    size = min(BLOCK, len(numbers))
+    blocks = np.resize(numbers, (-(-len(numbers) // size), size)).astype(np.int32)
+    found = np.concatenate([log_chances(choice, histories, block, data.slate[block]) for block in blocks])
+    return found[: len(numbers)] + np.log(len(data.item_ids) / data.negatives)

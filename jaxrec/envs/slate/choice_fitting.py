@@ -1,0 +1,233 @@
+"""Fits the choice model by a sampled softmax, so that a step never scores the whole catalogue.
+
+Shapes: B rows of the log, N items, S sampled items.
+"""
+
+import functools
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+from jax import Array
+from scipy.special import logsumexp
+lazy from scipy.optimize import brentq, minimize
+
+from jaxrec.core import tracing
+from jaxrec.core.errors import UserError
+from jaxrec.core.trees import Tree, static
+from jaxrec.data.events import Events
+from jaxrec.envs.slate.choice import Choice, Intent
+from jaxrec.envs.slate.response import ModelSettings
+from jaxrec.ops.arrays import latest, rows
+
+SAMPLED = 768  # items that stand for the catalogue in a step
+AHEAD = 8  # a history predicts this many of the next rows, since logs often lose the order within a visit
+MET = 100  # of a user's earlier rows, the latest so many are not on offer again
+STEPS = 100  # updates between two looks at the validation rows
+PATIENCE, PROGRESS = 3, 0.003  # it stops after so many looks that lower the loss by less than this
+CHECKED = 16_384  # validation rows that are scored, at most
+DROPPED = 0.2  # of a history while training
+WEIGHT_DECAY = 0.1
+NEVER = -1e9
+
+
+class Rows(Tree):
+    """`Events` on the device, with each item's chance of being sampled."""
+
+    item: Array  # [L]
+    user: Array  # [L]
+    clicked: Array  # [C] the items of the rows that are clicks
+    clicks_before: Array  # [L + 1]
+    start: Array  # [U]
+    sampled: Array  # [N] adds up to S, and is at most 1
+    settings: ModelSettings
+    repeats: bool = static()  # whether people choose an item again
+
+    def history(self, row: Array) -> Array:
+        """[B, H] the same user's clicks before each `row` [B]."""
+        bounds = jnp.stack([rows(self.start, rows(self.user, row)), row])
+        start, end = rows(self.clicks_before, bounds)
+        return latest(self.clicked, start, end, self.settings.history)
+
+
+class Fit(NamedTuple):
+    choice: Choice
+    average: Choice  # of recent weights: it scores better than any one of them
+    optimiser: optax.OptState
+
+
+def fit_choice(
+    events: Events,
+    vectors: Any,
+    settings: ModelSettings,
+    rated: bool,
+    repeats: bool,
+    on_epoch: Callable[[str], None],
+) -> tuple[Choice, Choice]:
+    """The model of all training rows, and the one that has not yet seen the validation rows among them.
+
+    `vectors` [N, D] are where its item vectors start.
+    """
+    early = events.between(events.start, events.validation)
+    late = events.between(events.validation, events.held_out)
+    counts = np.bincount(events.item[early], minlength=len(vectors)) + 1.0
+    tables = events.item, events.users(), events.item[events.click], events.clicks_before(), events.start
+    log = jax.device_put(Rows(*tables, inclusion(counts**0.75, SAMPLED), settings, repeats))
+    size = int(np.clip(len(early) // 2048, 64, 2048))
+    random = np.random.default_rng(settings.seed)
+    checked = random.choice(late, (max(min(len(late), CHECKED) // size, 1), size))
+
+    def trained(fit: Fit, ends: np.ndarray, *pools: np.ndarray) -> Fit:
+        order = np.hstack([random.choice(pool, (STEPS, size // len(pools))) for pool in pools])
+        return _train(fit, log, np.resize(order, (STEPS, size)), ends, random.integers(2**31))
+
+    fit = best = _start(vectors, np.log(counts / counts.sum()).astype(np.float32), settings, rated)
+    losses: list[float] = []
+    while True:
+        loss = float(_check(fit.average, log, checked, events.held_out))
+        if not np.isfinite(loss):
+            raise UserError("The choice model diverged, and nothing was saved. Lower model.choice_rate.")
+        if loss < min(losses, default=np.inf):
+            best = fit
+        losses.append(loss)
+        on_epoch(f"choice: round {len(losses) - 1}, validation loss {loss:.4f}")
+        stalled = min(losses[-PATIENCE:]) > min(losses[:-PATIENCE], default=np.inf) - PROGRESS
+        if stalled or len(losses) > settings.epochs:
+            break
+        fit = trained(fit, events.validation, early)
+
+    # Validation rows are a tenth of all. As half of a fifth more rounds, they catch up with the rest.
+    fit = best
+    for _ in range(-(-int(np.argmin(losses)) // 5)):
+        on_epoch("choice: adding the validation rows")
+        fit = trained(fit, events.held_out, early, late)
+    calibration = _calibration(best.average, log, checked)
+    return fit.average.replace(**calibration), best.average.replace(**calibration)
+
+
+def inclusion(weights: np.ndarray, count: int) -> np.ndarray:
+    """[N] chances that add up to `count` and follow `weights`, except that none is above 1."""
+    if count >= len(weights):
+        return np.ones(len(weights), np.float32)
+    factor = brentq(lambda x: np.minimum(x * weights, 1).sum() - count, 0, 1 / weights.min())
+    return np.minimum(factor * weights, 1).astype(np.float32)
+
+
+def sample(key: Array, chances: Array) -> Array:
+    """[S] distinct items, each with its chance: evenly spaced points on the chances laid end to end."""
+    points = jax.random.uniform(key, dtype=jnp.float32) + jnp.arange(min(SAMPLED, len(chances)))
+    return jnp.searchsorted(jnp.cumsum(chances), points, side="right").clip(max=len(chances) - 1)
+
+
+def _optimiser(settings: ModelSettings) -> optax.GradientTransformation:
+    def matrices(choice: Choice) -> Choice:
+        return jax.tree.map(lambda x: x.ndim > 1, choice)
+
+    return optax.adamw(settings.choice_rate, weight_decay=WEIGHT_DECAY, mask=matrices)
+
+
+@functools.partial(tracing.jit, static_argnames="rated")
+def _start(vectors: Array, log_shares: Array, settings: ModelSettings, rated: bool) -> Fit:
+    """Starts near each item's share of the rows, with items that go together close to each other."""
+    example = vectors[None, :1], jnp.ones((1, 1), bool)
+    weights = Intent().init(jax.random.key(settings.seed), *example)["params"]
+    choice = Choice(
+        weights,
+        0.1 * vectors,
+        0.03 * vectors,
+        log_shares,
+        *jnp.array([1, 0, NEVER, 0], jnp.float32),
+        rated=rated,
+    )
+    return Fit(choice, choice, _optimiser(settings).init(choice))
+
+
+def _losses(choice: Choice, log: Rows, row: Array, ends: Array, key: Array, dropped: float) -> tuple:
+    """The cross-entropy of the items from `row` [B] on, and the error of the estimated normaliser.
+
+    User u's rows from `ends[u]` on are not looked at.
+    """
+    drop_key, sample_key = jax.random.split(key)
+    user, met = rows(log.user, row), 0 if log.repeats else MET
+    first, history = rows(log.start, user), log.history(row)
+    vector, normaliser = choice.intent(history, jax.random.bernoulli(drop_key, 1 - dropped, history.shape))
+
+    around = row[:, None] + jnp.arange(-met, AHEAD)
+    items, own = rows(log.item, around), (around >= first[:, None]) & (around < rows(ends, user)[:, None])
+    chosen, counted = choice.scores(vector, items[:, met:]), own[:, met:]
+
+    # Each sampled item stands for 1 / chance items. Those of the user's own rows are no rivals.
+    others = sample(sample_key, log.sampled)
+    rivals = vector @ rows(choice.scored, others).T + rows(choice.bias - jnp.log(log.sampled), others)
+    column = jnp.full(len(choice.bias), len(others)).at[others].set(jnp.arange(len(others)))
+    places = jnp.arange(len(row))[:, None], jnp.where(own, rows(column, items), len(others))
+    rivals = jnp.where(jnp.zeros(rivals.shape, bool).at[places].set(True, mode="drop"), NEVER, rivals)
+    total = jnp.logaddexp(jax.nn.logsumexp(rivals, 1), jax.nn.logsumexp(jnp.where(counted, chosen, NEVER), 1))
+
+    error = optax.huber_loss(normaliser, jax.lax.stop_gradient(total)).mean()
+    return (total[:, None] - chosen).mean(where=counted), error
+
+
+@tracing.jit
+def _train(fit: Fit, log: Rows, order: Array, ends: Array, seed: Array) -> Fit:
+    def step(fit: Fit, given: tuple[Array, Array]) -> tuple[Fit, None]:
+        gradients = jax.grad(lambda x: sum(_losses(x, log, given[0], ends, given[1], DROPPED)))(fit.choice)
+        updates, optimiser = _optimiser(log.settings).update(gradients, fit.optimiser, fit.choice)
+        choice = optax.tree.add(fit.choice, updates)
+        # The average spans about the last fifth of the steps, so that a short fit is not held back.
+        share = 5 / (5 + optax.tree.get(optimiser, "count").astype(jnp.float32))
+        average = optax.tree.add_scale(fit.average, share, optax.tree.sub(choice, fit.average))
+        return Fit(choice, average, optimiser), None
+
+    return jax.lax.scan(step, fit, (order, jax.random.split(jax.random.key(seed), len(order))))[0]
+
+
+@tracing.jit
+def _check(choice: Choice, log: Rows, order: Array, ends: Array) -> Array:
+    """The cross-entropy on the rows in `order`."""
+    given = order, jax.random.split(jax.random.key(0), len(order))
+    return jax.lax.map(lambda x: _losses(choice, log, x[0], ends, x[1], 0.0)[0], given).mean()
+
+
+def _calibration(choice: Choice, log: Rows, order: np.ndarray) -> dict[str, Array]:
+    """The fields of `Choice` that make it tell the items of the unseen rows `order` from random ones."""
+    chances, offered = (np.asarray(x).reshape(-1, 2) for x in _beside_random(choice, log, order))
+    pairs = (chances[offered.all(1)] if offered.all(1).any() else chances).astype(float)
+    uniform = -np.log(len(choice.bias))
+
+    def curve(slope: float, shift: float, floor: float) -> np.ndarray:
+        """The log odds of each item of `pairs` being the chosen one."""
+        return np.logaddexp(slope * (pairs - uniform) + shift, floor)
+
+    def loss(numbers: np.ndarray) -> float:
+        return np.logaddexp(0, curve(*numbers) * [-1, 1]).mean()
+
+    slope, shift, floor = minimize(loss, [1, 0, -3], bounds=[(0.25, 2), (-5, 5), (-10, -1)]).x
+    found = {
+        "slope": slope,
+        "shift": shift + (1 - slope) * uniform,
+        "floor": floor + uniform,
+        "typical": logsumexp(curve(slope, shift, floor)[:, 0], b=1 / len(pairs)) + uniform,
+    }
+    return {name: jnp.float32(value) for name, value in found.items()}
+
+
+@tracing.jit
+def _beside_random(choice: Choice, log: Rows, order: Array) -> tuple[Array, Array]:
+    """[..., 2] the log chances of each row's item and of a random one, and whether they were on offer.
+
+    As in training, the item is any of the next AHEAD after the history.
+    """
+    other_key, lag_key = jax.random.split(jax.random.key(0))
+    others = jax.random.randint(other_key, order.shape, 0, len(choice.bias))
+    earlier = order - jax.random.randint(lag_key, order.shape, 0, AHEAD)
+    asked_at = jnp.maximum(earlier, rows(log.start, rows(log.user, order)))
+
+    def block(given: tuple[Array, Array]) -> tuple[Array, Array]:
+        history, pair = log.history(given[0]), given[1]
+        return choice.log_chances(history, pair), log.repeats | (pair[..., None] != history[:, None]).all(-1)
+
+    return jax.lax.map(block, (asked_at, jnp.stack([rows(log.item, order), others], -1)))
