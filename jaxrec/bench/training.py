@@ -11,16 +11,17 @@ from jax import Array
 
 from jaxrec.bench.generated import generated_simulator
 from jaxrec.bench.measure import measured
-from jaxrec.core.config import flatten
+from jaxrec.core.config import flatten, read_preset
 from jaxrec.core.errors import UserError
 from jaxrec.runtime import devices
 from jaxrec.store import lookup
+from jaxrec.store.simulator import simulator_of
 from jaxrec.sweeps.batched import BatchedRuns
 from jaxrec.sweeps.capacity import Footprint, runs_at_once
 from jaxrec.sweeps.planning import make_plan
 from jaxrec.training.loop import Loop, TrainState
 
-PAPER_SHAPE = {"agent": "hac", "run.seeds": 1, "agent.critic_widths": (256, 64), "agent.replay_size": 100_000}
+PAPER_SHAPE = read_preset("paper") | {"agent": "hac", "run.seeds": 1}
 REPEATS = 3
 
 
@@ -34,6 +35,8 @@ def time_training(case: Mapping[str, Any], iterations: int | None = None) -> dic
     env = values.pop("env", None)
     source = generated_simulator(**sizes) if sizes or env is None else lookup.find(env)
     learn = values.pop("learn", True)
+    if simulator_of(source) is None:
+        del values["env.repeats"]
     with warnings.catch_warnings(action="ignore"):  # not every learner has critics and a replay
         plan = make_plan(source, values, {}, {}, 1)
     point, seeds = plan.points[0], len(plan)

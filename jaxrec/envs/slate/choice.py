@@ -6,6 +6,8 @@ items that they passed over, so a simulator of such a log needs both.
 Shapes: B sessions, H items of history, K items a slate, N items, D the width of a vector.
 """
 
+from typing import Any
+
 import flax.linen as nn
 import jax.numpy as jnp
 from jax import Array
@@ -39,12 +41,12 @@ class Choice(Tree):
     read: Array  # [N, D] an item's vector in a history
     scored: Array  # [N, D] its vector as a candidate
     bias: Array  # [N]
-    # Three numbers calibrate the softmax, which is too sure of itself on rows after those it learned from.
-    slope: Array
-    shift: Array
-    floor: Array  # the log chance that is left for an item which nothing speaks for, such as a new one
-    typical: Array  # the log of the mean chance that the model gave to items that people really chose
     rated: bool = static()  # whether the log also says which chosen items were liked
+    # These calibrate the softmax, which is too sure of itself on rows after those that it learned from.
+    slope: Any = None
+    shift: Any = None
+    floor: Any = None  # [N] the log chance that an item keeps whatever its score
+    typical: Any = None  # the log of the mean chance of the items that people really chose
 
     def intent(self, history: Array, kept: Array | bool = True) -> tuple[Array, Array]:
         """`Intent` of `history` [B, H], of which only the places in `kept` count."""
@@ -55,10 +57,14 @@ class Choice(Tree):
         """[B, K] the logits of `slate`'s items."""
         return jnp.einsum("bd,bkd->bk", vector, rows(self.scored, slate)) + rows(self.bias, slate)
 
-    def log_chances(self, history: Array, slate: Array | None = None) -> Array:
-        """The log chance of being chosen next: [B, K] for the items of `slate`, or [B, N] for all."""
+    def log_softmax(self, history: Array, slate: Array | None = None) -> Array:
+        """[B, K] for the items of `slate`, or [B, N] for all."""
         vector, normaliser = self.intent(history)
-        scores = (
-            linear_scores(vector, self.scored, self.bias) if slate is None else self.scores(vector, slate)
-        )
-        return jnp.logaddexp(self.slope * (scores - normaliser[:, None]) + self.shift, self.floor)
+        if slate is None:
+            return linear_scores(vector, self.scored, self.bias) - normaliser[:, None]
+        return self.scores(vector, slate) - normaliser[:, None]
+
+    def log_chances(self, history: Array, slate: Array | None = None) -> Array:
+        """`log_softmax`, calibrated: the log chance of being chosen next."""
+        floor = self.floor if slate is None else rows(self.floor, slate)
+        return jnp.logaddexp(self.slope * self.log_softmax(history, slate) + self.shift, floor)

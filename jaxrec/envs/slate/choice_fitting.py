@@ -31,6 +31,7 @@ PATIENCE, PROGRESS = 3, 0.003  # it stops after so many looks that lower the los
 CHECKED = 16_384  # validation rows that are scored, at most
 DROPPED = 0.2  # of a history while training
 WEIGHT_DECAY = 0.1
+FEW_ROWS = 3
 NEVER = -1e9
 
 
@@ -73,9 +74,10 @@ def fit_choice(
     """
     early = events.between(events.start, events.validation)
     late = events.between(events.validation, events.held_out)
-    counts = np.bincount(events.item[early], minlength=len(vectors)) + 1.0
+    counts, more = (np.bincount(events.item[part], minlength=len(vectors)) for part in (early, late))
+    shares = (counts + 1) / (counts + 1).sum()
     tables = events.item, events.users(), events.item[events.click], events.clicks_before(), events.start
-    log = jax.device_put(Rows(*tables, inclusion(counts**0.75, SAMPLED), settings, repeats))
+    log = jax.device_put(Rows(*tables, inclusion(shares**0.75, SAMPLED), settings, repeats))
     size = int(np.clip(len(early) // 2048, 64, 2048))
     random = np.random.default_rng(settings.seed)
     checked = random.choice(late, (max(min(len(late), CHECKED) // size, 1), size))
@@ -84,7 +86,7 @@ def fit_choice(
         order = np.hstack([random.choice(pool, (STEPS, size // len(pools))) for pool in pools])
         return _train(fit, log, np.resize(order, (STEPS, size)), ends, random.integers(2**31))
 
-    fit = best = _start(vectors, np.log(counts / counts.sum()).astype(np.float32), settings, rated)
+    fit = best = _start(vectors, np.log(shares).astype(np.float32), settings, rated)
     losses: list[float] = []
     while True:
         loss = float(_check(fit.average, log, checked, events.held_out))
@@ -104,8 +106,9 @@ def fit_choice(
     for _ in range(-(-int(np.argmin(losses)) // 5)):
         on_epoch("choice: adding the validation rows")
         fit = trained(fit, events.held_out, early, late)
-    calibration = _calibration(best.average, log, checked)
-    return fit.average.replace(**calibration), best.average.replace(**calibration)
+    calibration = _calibration(best.average, log, checked, counts)
+    whole = fit.average.replace(**calibration, floor=_floors(counts + more))
+    return whole, best.average.replace(**calibration, floor=_floors(counts))
 
 
 def inclusion(weights: np.ndarray, count: int) -> np.ndarray:
@@ -134,14 +137,7 @@ def _start(vectors: Array, log_shares: Array, settings: ModelSettings, rated: bo
     """Starts near each item's share of the rows, with items that go together close to each other."""
     example = vectors[None, :1], jnp.ones((1, 1), bool)
     weights = Intent().init(jax.random.key(settings.seed), *example)["params"]
-    choice = Choice(
-        weights,
-        0.1 * vectors,
-        0.03 * vectors,
-        log_shares,
-        *jnp.array([1, 0, NEVER, 0], jnp.float32),
-        rated=rated,
-    )
+    choice = Choice(weights, 0.1 * vectors, 0.03 * vectors, log_shares, rated)
     return Fit(choice, choice, _optimiser(settings).init(choice))
 
 
@@ -192,32 +188,37 @@ def _check(choice: Choice, log: Rows, order: Array, ends: Array) -> Array:
     return jax.lax.map(lambda x: _losses(choice, log, x[0], ends, x[1], 0.0)[0], given).mean()
 
 
-def _calibration(choice: Choice, log: Rows, order: np.ndarray) -> dict[str, Array]:
+def _calibration(choice: Choice, log: Rows, order: np.ndarray, counts: np.ndarray) -> dict[str, Array]:
     """The fields of `Choice` that make it tell the items of the unseen rows `order` from random ones."""
-    chances, offered = (np.asarray(x).reshape(-1, 2) for x in _beside_random(choice, log, order))
-    pairs = (chances[offered.all(1)] if offered.all(1).any() else chances).astype(float)
-    uniform = -np.log(len(choice.bias))
+    chances, items, offered = (np.asarray(x).reshape(-1, 2) for x in _beside_random(choice, log, order))
+    kept, uniform = offered.all(1) | (not offered.all(1).any()), -np.log(len(counts))
+    pairs, floors = chances[kept].astype(float) - uniform, _floors(counts)[items[kept]] - uniform
 
-    def curve(slope: float, shift: float, floor: float) -> np.ndarray:
-        """The log odds of each item of `pairs` being the chosen one."""
-        return np.logaddexp(slope * (pairs - uniform) + shift, floor)
+    def log_odds(slope: float, shift: float) -> np.ndarray:
+        """Of each item of `pairs` being the chosen one."""
+        return np.logaddexp(slope * pairs + shift, floors)
 
-    def loss(numbers: np.ndarray) -> float:
-        return np.logaddexp(0, curve(*numbers) * [-1, 1]).mean()
-
-    slope, shift, floor = minimize(loss, [1, 0, -3], bounds=[(0.25, 2), (-5, 5), (-10, -1)]).x
-    found = {
-        "slope": slope,
-        "shift": shift + (1 - slope) * uniform,
-        "floor": floor + uniform,
-        "typical": logsumexp(curve(slope, shift, floor)[:, 0], b=1 / len(pairs)) + uniform,
-    }
+    best = minimize(
+        lambda x: np.logaddexp(0, log_odds(*x) * [-1, 1]).mean(), [1, 0], bounds=[(0.25, 2), (-5, 5)]
+    )
+    slope, shift = best.x
+    typical = logsumexp(log_odds(slope, shift)[:, 0], b=1 / len(pairs)) + uniform
+    found = {"slope": slope, "shift": shift + (1 - slope) * uniform, "typical": typical}
     return {name: jnp.float32(value) for name, value in found.items()}
 
 
+def _floors(counts: np.ndarray) -> np.ndarray:
+    """[N] the log chance that an item keeps whatever its score, given its `counts` [N] of training rows.
+
+    Training takes an item without rows for one that nobody wants, but it may just be new. So it keeps an
+    average item's chance, and one with FEW_ROWS keeps a quarter of that.
+    """
+    return np.log((FEW_ROWS / (FEW_ROWS + counts)) ** 2 / len(counts)).astype(np.float32)
+
+
 @tracing.jit
-def _beside_random(choice: Choice, log: Rows, order: Array) -> tuple[Array, Array]:
-    """[..., 2] the log chances of each row's item and of a random one, and whether they were on offer.
+def _beside_random(choice: Choice, log: Rows, order: Array) -> tuple[Array, Array, Array]:
+    """[..., 2] for each row's item and a random one: the log chance, the item, and whether it was on offer.
 
     As in training, the item is any of the next AHEAD after the history.
     """
@@ -226,8 +227,9 @@ def _beside_random(choice: Choice, log: Rows, order: Array) -> tuple[Array, Arra
     earlier = order - jax.random.randint(lag_key, order.shape, 0, AHEAD)
     asked_at = jnp.maximum(earlier, rows(log.start, rows(log.user, order)))
 
-    def block(given: tuple[Array, Array]) -> tuple[Array, Array]:
+    def block(given: tuple[Array, Array]) -> tuple[Array, Array, Array]:
         history, pair = log.history(given[0]), given[1]
-        return choice.log_chances(history, pair), log.repeats | (pair[..., None] != history[:, None]).all(-1)
+        offered = log.repeats | (pair[..., None] != history[:, None]).all(-1)
+        return choice.log_softmax(history, pair), pair, offered
 
     return jax.lax.map(block, (asked_at, jnp.stack([rows(log.item, order), others], -1)))
