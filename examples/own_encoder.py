@@ -1,4 +1,4 @@
-"""An encoder of your own: jaxrec train --plugin examples/own_encoder.py --set agent.encoder=recency"""
+"""An encoder of your own: jaxrec train --plugin examples/own_encoder.py --set agent.encoder=latest"""
 
 import flax.linen as nn
 import jax.numpy as jnp
@@ -6,14 +6,15 @@ import jax.numpy as jnp
 from jaxrec.networks import ENCODERS
 
 
-@ENCODERS.register("recency")
-class Recency(nn.Module):
-    """Averages the history at three speeds of forgetting."""
+@ENCODERS.register("latest")
+class Latest(nn.Module):
+    """Reads the last three clicks in their order, and the mean of all."""
 
     width: int
 
     @nn.compact
     def __call__(self, profile, items, present):  # [B, G], [B, H, F], [B, H] -> [B, width]
-        weights = jnp.array([[0.5], [0.8], [0.97]]) ** jnp.arange(items.shape[1])[::-1] * present[:, None]
-        means = weights @ items / (weights.sum(-1, keepdims=True) + 1e-6)  # [B, 3, F]
-        return nn.LayerNorm()(nn.Dense(self.width)(jnp.hstack([profile, means.reshape(len(items), -1)])))
+        items = items * present[..., None]
+        mean = items.sum(1) / jnp.maximum(present.sum(1, keepdims=True), 1)
+        known = jnp.hstack([profile, mean, items[:, -3:].reshape(len(items), -1)])
+        return nn.LayerNorm()(nn.Dense(self.width)(known))

@@ -4,7 +4,7 @@ import argparse
 import warnings
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 import pandas as pd
 from matplotlib.axes import Axes
@@ -34,6 +34,10 @@ class Study(Experiment):
     clicks: str
     refit: str | None
     runs: Path
+    # The paper's rules and networks, but for the smaller critics.
+    shape: ClassVar[frozendict[str, Any]] = frozendict(
+        {"presets": False, "env.repeats": True, "run.seeds": 5}
+    )
 
     @classmethod
     def options(cls, parser: argparse.ArgumentParser) -> None:
@@ -53,13 +57,11 @@ class Study(Experiment):
     def sweep(
         self, name: str, agent: str, settings: dict[str, Any] | None = None, **grid: list
     ) -> jaxrec.Run:
-        """Five seeds at the paper's budget unless `settings` say otherwise. `grid` holds `agent.*` keys."""
+        """`shape` at the paper's budget, unless `settings` say otherwise. `grid` holds `agent.*` keys."""
         out = self.runs / (self.label + "_quick" * self.quick) / name
         if out.exists():
             return jaxrec.resume(out)
-        values = (
-            {"run.seeds": 5, "env.clicks": self.clicks} | (settings or {}) | (QUICK if self.quick else {})
-        )
+        values = {**self.shape, "env.clicks": self.clicks} | (settings or {}) | (QUICK if self.quick else {})
         swept = {f"agent.{key}": choices for key, choices in grid.items()}
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", ".*has no effect")
@@ -75,12 +77,12 @@ class Study(Experiment):
             "sigma", "hac", {"run.seeds": 3}, td=MODES, sigma=SIGMAS[: 2 if self.quick else None]
         )
 
-    def save(self, name: str, result: pd.DataFrame | Figure) -> None:
+    def save(self, name: str, result: pd.DataFrame | Figure, prefix: str = "td") -> None:
         if isinstance(result, Figure):
-            self.save_figure(f"td_{name}_{self.label}", result)
+            self.save_figure(f"{prefix}_{name}_{self.label}", result)
         else:
             figures = [column for column in result if not column.startswith("agent.")]
-            self.save_table(f"td_{name}_{self.label}", result.round(dict.fromkeys(figures, 4)))
+            self.save_table(f"{prefix}_{name}_{self.label}", result.round(dict.fromkeys(figures, 4)))
 
 
 def with_settings(run: jaxrec.Run, table: pd.DataFrame) -> pd.DataFrame:

@@ -89,6 +89,15 @@ def demo():
 
 
 @pytest.fixture(scope="session")
+def rated():
+    """A simulator with a choice model."""
+    import jaxrec
+    from tests.core.worlds import rated_log
+
+    return jaxrec.fit(rated_log())
+
+
+@pytest.fixture(scope="session")
 def train(demo, tmp_path_factory):
     """`jaxrec.train` at a small size, in a new folder."""
     import jaxrec

@@ -6,14 +6,27 @@ import itertools
 import jax
 import jax.numpy as jnp
 import numpy as np
+import optax
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
 from jaxrec import UserError
-from jaxrec.agents import AGENTS, Action, EpsilonGreedy, OneAtATime, Ranking, SampledSlates, TopK, Transition
+from jaxrec.agents import (
+    AGENTS,
+    Action,
+    CatalogueNoise,
+    EpsilonGreedy,
+    OneAtATime,
+    Ranking,
+    SampledSlates,
+    TopK,
+    Transition,
+    Weights,
+)
 from jaxrec.losses import generalised_advantages
+from jaxrec.networks import ItemTable
 from jaxrec.ops import nearest
 from jaxrec.ops.sums import Sum
 from jaxrec.ops.topk import top_k
@@ -153,3 +166,31 @@ def test_nearest_finds_most_neighbours_without_comparing_all_pairs(monkeypatch):
 def test_a_slate_larger_than_the_catalogue_is_refused():
     with pytest.raises(UserError, match="slate of 6 cannot be filled from 5 items"):
         top_k(SCORES[None], 6)
+
+
+def test_catalogue_noise_draws_slates_as_a_softmax_would():
+    slates = jax.vmap(lambda key: CatalogueNoise(0.0, 0.5).act(key, ranking(1)).slate[0])(
+        jax.random.split(KEY, 6000)
+    )
+    counts, possible = (
+        collections.Counter(map(tuple, slates.tolist())),
+        list(itertools.permutations([0, 1, 3, 4], 2)),
+    )
+    expected = np.array(list(map(plackett_luce, possible)), float)
+    assert (
+        stats.chisquare([counts[slate] for slate in possible], 6000 * expected / expected.sum()).pvalue > 0.01
+    )
+
+
+@given(st.lists(st.lists(st.integers(0, 5), min_size=4, max_size=4), min_size=1, max_size=4))
+def test_moving_only_the_shown_rows_of_a_table_is_adagrad_on_all_of_it(slates):
+    table, squares = np.arange(18, dtype=np.float32).reshape(6, 3), np.zeros((6, 1))
+    state = Weights.start({"tower": ItemTable(jnp.array(table)), "head": jnp.ones(2)}, optax.sgd(1.0))
+    for slate in slates:
+        gradient = np.sin(table) * np.bincount(slate, minlength=6)[:, None].astype(np.float32)
+        gradients = {"tower": ItemTable(jnp.array(gradient)), "head": jnp.ones(2)}
+        state = state.step(gradients, optax.sgd(1.0), 0.5).step_rows(gradients, jnp.array(slate), 0.1)
+        squares += (gradient**2).mean(1, keepdims=True)
+        table = np.float32(table - 0.1 * gradient / np.sqrt(squares + 1e-8))
+    np.testing.assert_allclose(state.averaged["tower"].value, table, atol=1e-5)
+    np.testing.assert_allclose(state.averaged["head"], 2 - len(slates) - 0.5 ** len(slates))

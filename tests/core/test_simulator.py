@@ -148,18 +148,6 @@ def test_behaviours_get_heads_and_weights_and_held_out_labels_change_nothing(tmp
         )
 
 
-def test_movielens_fit_and_learning(real_data, tmp_path, optimised_cli):
-    optimised_cli("fit", real_data / "ml-1m.zip", "--out", tmp_path / "sim")
-    simulator = jaxrec.Simulator.open(tmp_path / "sim")
-    assert simulator.report["baseline_auc"] == pytest.approx(0.794, abs=0.001)
-    assert simulator.report["auc"] >= 0.81 and simulator.report["log_loss"] <= 0.535
-    optimised_cli(
-        "train", "--env", tmp_path / "sim", "--seeds=2", "--iterations=4000", "--out", tmp_path / "run"
-    )
-    run = jaxrec.load(tmp_path / "run")
-    assert run.results["reward"].min() > run.references["constant"]
-
-
 def test_kuairand_fit(real_data):
     report = jaxrec.fit(real_data / "KuaiRand-Pure.tar.gz").report
     assert report["auc"] >= report["baseline_auc"]

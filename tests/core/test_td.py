@@ -255,13 +255,12 @@ def test_a_snapshot_keeps_what_the_policy_reads_whatever_the_heads_are_called():
 
 
 def test_each_group_of_weights_moves_at_its_own_rate():
-    agent = learner("hac", rate=1.0, item_rate=2.0, v_rate=3.0, q_rate=4.0, tower="learned")
+    agent = learner("hac", rate=1.0, item_rate=2.0, v_rate=3.0, q_rate=4.0)
     ones = jax.tree.map(np.ones_like, random_weights(agent, 0))
     steps = jax.jit(lambda: agent.optimiser().update(ones, agent.optimiser().init(ones))[0])()
     for weights, rate in [
         (steps["encoder"], 1),
         (steps["actor"]["item_bias"], 2),
-        (steps["tower"], 2),
         (steps["v"], 3),
         (steps["q"], 4),
     ]:

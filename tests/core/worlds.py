@@ -2,6 +2,8 @@
 
 import jax
 import jax.numpy as jnp
+import numpy as np
+import pandas as pd
 
 from jaxrec import Settings, setting
 from jaxrec.envs import Catalogue, Environment, Observation, Step
@@ -76,3 +78,18 @@ class Hint(Environment):
         return after, Step(
             self.observe(after), clicks, ones, ones, left, left & False, own_reward=10 * ones[:, 0]
         )
+
+
+ITEMS, GROUP = 180, 30
+
+
+def rated_log():
+    """600 users rate 24 items each, nearly all from one group of 30. They like an item for its own sake."""
+    random, users, group = np.random.default_rng(0), 600, np.arange(ITEMS) // GROUP
+    appeal = 5.0 * (group == np.arange(users)[:, None] % (ITEMS // GROUP)) + random.gumbel(
+        size=(users, ITEMS)
+    )
+    item = np.argsort(-appeal)[:, :24].ravel()
+    liked = random.random(len(item)) < np.where(item % 3, 0.9, 0.3)
+    user, time = np.divmod(np.arange(len(item)), 24)
+    return pd.DataFrame({"user": user, "item": item, "time": time, "rating": np.where(liked, 5, 2)})

@@ -38,7 +38,7 @@ def first_choice(loop, iterations):
 
 @pytest.mark.parametrize(
     ("agent", "iterations"),
-    [(Ppo(width=8), 100), (ClippedDqn(**FAST), 1000), (AGENTS["dqn"](**FAST, encoder="recency"), 1000)],
+    [(Ppo(width=8), 100), (ClippedDqn(**FAST), 1000), (AGENTS["dqn"](**FAST, encoder="latest"), 1000)],
     ids=["on_policy", "own_optimiser", "own_encoder"],
 )
 def test_it_waits_for_a_delayed_reward_unless_gamma_is_zero(agent, iterations):

@@ -82,7 +82,7 @@ def runs(tmp_path_factory):
     sorted(path.stem for path in ROOT.glob("experiments/*.py") if "__main__" in path.read_text("utf-8")),
 )
 def test_quick_experiments(name, runs, monkeypatch):
-    shared = ["--runs", str(runs)] if name.startswith("td_") else []
+    shared = ["--runs", str(runs)] if name.startswith(("td_", "real_ranking")) else []
     monkeypatch.setattr(sys, "argv", [name, "--quick", "--out", "results", *shared])
     monkeypatch.delitem(sys.modules, f"experiments.{name}", raising=False)  # another may have imported it
     runpy.run_module(f"experiments.{name}", run_name="__main__", alter_sys=True)

@@ -27,8 +27,8 @@ def build_simulator(
 ) -> tuple[SlateEnv, dict[str, Any]]:
     """The world without settings, and the report of its fit."""
     _require_enough(data)
-    choosing, about_choice = _wants_choice(data, model)
-    repeats, about_repeats = _allows_repeats(data)
+    choosing, about_choice = wants_choice(data, model)
+    repeats, about_repeats = allows_repeats(data)
     notes = [*data.notes, about_choice, about_repeats]
 
     # Where the only misses are sampled ones, the choice model says all that there is to say of a click.
@@ -74,7 +74,7 @@ def _require_enough(data: Dataset) -> None:
         )
 
 
-def _wants_choice(data: Dataset, model: ModelSettings) -> tuple[bool, str]:
+def wants_choice(data: Dataset, model: ModelSettings) -> tuple[bool, str]:
     """Whether to model choice, and a note that says why."""
     if model.choice != "auto":
         wanted = model.choice == "true"
@@ -88,7 +88,7 @@ def _wants_choice(data: Dataset, model: ModelSettings) -> tuple[bool, str]:
     )
 
 
-def _allows_repeats(data: Dataset) -> tuple[bool, str]:
+def allows_repeats(data: Dataset) -> tuple[bool, str]:
     """The default of `env.repeats`, and a note that says why."""
     share = data.events.repeat_share()
     seen = f"{share:.1%} of the log's clicks are on an item that the user had clicked before"
