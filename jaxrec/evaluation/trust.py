@@ -26,7 +26,7 @@ def held_against_real(env: SlateEnv, events: Events) -> dict[str, Any]:
     counts = np.bincount(events.item[events.training_clicks()], minlength=items)
     popular = np.zeros(items, bool)
     popular[np.argsort(-counts, kind="stable")[: max(round(HEAD * items), 1)]] = True
-    slates, on_popular, on_earlier = map(np.asarray, _ask(env, exam.questions, popular))
+    slates, on_popular, on_earlier = map(np.asarray, _ask(env, exam.questions, jnp.asarray(popular)))
 
     # Each user weighs as much in the simulated shares as in the real ones.
     clicks = exam.truth.sum(1)

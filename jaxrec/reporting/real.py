@@ -46,12 +46,12 @@ def verdict(report: Mapping[str, Any]) -> list[str]:
         )
     ndcg = {name: report["real"][name]["ndcg"] for name in ("oracle", *COUNTING)}
     lines.append("Real NDCG@10: " + ", ".join(f"{name} {score:.3f}" for name, score in ndcg.items()) + ".")
-    if winners := " and ".join(name for name in COUNTING if ndcg[name] > ndcg["oracle"]):
-        return [
-            *lines,
-            f"Even its oracle loses to {winners}: reward here is no guide to what people click next.",
-        ]
-    return [*lines, "Its oracle beats both: reward here is a guide to what people click next."]
+    if not (winners := " and ".join(name for name in COUNTING if ndcg[name] > ndcg["oracle"])):
+        return [*lines, "Its oracle beats both: reward here is a guide to what people click next."]
+    lines.append(f"Even its oracle loses to {winners}: reward here is no guide to what people click next.")
+    if not report["choice"]:
+        lines.append("It models what people like, and not what they get to see. model.choice=true adds that.")
+    return lines
 
 
 def _winners(row: Mapping[Any, Any]) -> list[str]:

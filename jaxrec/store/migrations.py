@@ -51,7 +51,8 @@ def _array_from_1(name: str, read: Reader) -> np.ndarray:
 
 
 def _simulator_from_1(description: Document) -> Document:
-    return description | {"report": description["report"] | {"choice": False, "repeats": True}}
+    report = description["report"] | {"choice": False, "repeats": True}
+    return description | {"report": report, "remembers": False}
 
 
 def _tables_from_1(stored: Tables) -> Tables:

@@ -93,7 +93,9 @@ class Simulator:
         arrays["response"] = Response(network, **arrays["response"])
         arrays["histories"] = Histories(**arrays["histories"])
         events = Events(**arrays.pop("events"))
-        return cls(stored["name"], report, settings, SlateEnv(**arrays), events)
+        return cls(
+            stored["name"], report, settings, SlateEnv(**arrays, remembers=stored["remembers"]), events
+        )
 
     @staticmethod
     def output(folder: str | Path, force: bool) -> FolderOutput:
@@ -103,8 +105,10 @@ class Simulator:
     def save(self, folder: str | Path, force: bool = False) -> None:
         """Writes it to a new folder. `force` replaces an earlier simulator."""
         with self.output(folder, force).writing() as draft:
-            write_arrays(draft / TABLES, vars(self.tables) | {"events": self.events})
+            arrays = {name: value for name, value in vars(self.tables).items() if name != "remembers"}
+            write_arrays(draft / TABLES, arrays | {"events": self.events})
             about: dict[str, Any] = {"name": self.name, "report": self.report, "settings": self.settings}
+            about["remembers"] = self.tables.remembers
             if choice := self.tables.response.choice:
                 about["rated"] = choice.rated
             write_json(

@@ -17,8 +17,10 @@ from jaxrec.envs.slate.fitting import fit_response, scored_rows
 from jaxrec.envs.slate.histories import Histories
 from jaxrec.envs.slate.response import ModelSettings
 from jaxrec.envs.slate.scoring import score
+from jaxrec.envs.slate.vectors import WIDTH, item_vectors
 
 RARE_REPEATS = 0.01  # below this share of clicks, repeats are taken for accidents of the log
+FEW_ITEMS = 1000  # a learner tells fewer items apart with half of each vector, which is faster
 BLOCK = 4096
 
 
@@ -37,13 +39,15 @@ def build_simulator(
     if liking and model.epochs and not epochs:
         notes.append("Training never improved the validation loss, so the model only counts rates.")
     ids = Names(data.item_ids.tolist(), data.titles.tolist(), data.user_ids.tolist())
-    catalogue, histories = build_catalogue(data, model.history).replace(names=ids), Histories.of(data)
+    vectors, histories = item_vectors(data.events, data.item_features), Histories.of(data)
+    width = WIDTH if len(vectors) >= FEW_ITEMS else WIDTH // 2
+    catalogue = build_catalogue(data, model.history).replace(names=ids, vectors=vectors[:, :width].copy())
 
     scored = scored_rows(data)
     places = np.ones(logits.shape[:2], bool)
     if choosing:
         again = data.events.repeat_share() >= RARE_REPEATS
-        whole, early = fit_choice(data.events, catalogue.vectors, model, not data.negatives, again, on_epoch)
+        whole, early = fit_choice(data.events, vectors, model, not data.negatives, again, on_epoch)
         response = response.replace(choice=whole)
         if data.negatives:
             judged = whole if data.held_out.any() else early
@@ -62,7 +66,7 @@ def build_simulator(
         "dropped": data.dropped,
         "notes": notes,
     }
-    return SlateEnv(*parts), sizes | score(data, logits, scored, places) | about
+    return SlateEnv(*parts, remembers=True), sizes | score(data, logits, scored, places) | about
 
 
 def _require_enough(data: Dataset) -> None:

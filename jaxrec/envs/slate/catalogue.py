@@ -7,7 +7,6 @@ lazy from sklearn.utils.extmath import randomized_svd
 
 from jaxrec.data.dataset import Dataset
 from jaxrec.envs.protocol import Catalogue
-from jaxrec.envs.slate.vectors import item_vectors
 from jaxrec.ops.arrays import direction
 
 FEATURES = 32
@@ -46,5 +45,4 @@ def build_catalogue(data: Dataset, history_length: int) -> Catalogue:
         slate_size=data.slate.shape[1],
         history_length=history_length,
         tastes=True,
-        vectors=jnp.asarray(item_vectors(data.events, data.item_features)),
     )

@@ -5,7 +5,7 @@ Shapes: B rows of the log, N items, S sampled items.
 
 import functools
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
@@ -47,6 +47,12 @@ class Rows(Tree):
     settings: ModelSettings
     repeats: bool = static()  # whether people choose an item again
 
+    @classmethod
+    def of(cls, events: Events, sampled: np.ndarray, settings: ModelSettings, repeats: bool) -> Self:
+        clicked, before = events.item[events.click], events.clicks_before()
+        fields: Any = events.item, events.users(), clicked, before, events.start, sampled, settings, repeats
+        return jax.device_put(cls(*fields))
+
     def history(self, row: Array) -> Array:
         """[B, H] the same user's clicks before each `row` [B]."""
         bounds = jnp.stack([rows(self.start, rows(self.user, row)), row])
@@ -76,8 +82,7 @@ def fit_choice(
     late = events.between(events.validation, events.held_out)
     counts, more = (np.bincount(events.item[part], minlength=len(vectors)) for part in (early, late))
     shares = (counts + 1) / (counts + 1).sum()
-    tables = events.item, events.users(), events.item[events.click], events.clicks_before(), events.start
-    log = jax.device_put(Rows(*tables, inclusion(shares**0.75, SAMPLED), settings, repeats))
+    log = Rows.of(events, inclusion(shares**0.75, SAMPLED), settings, repeats)
     size = int(np.clip(len(early) // 2048, 64, 2048))
     random = np.random.default_rng(settings.seed)
     checked = random.choice(late, (max(min(len(late), CHECKED) // size, 1), size))
@@ -133,7 +138,7 @@ def _optimiser(settings: ModelSettings) -> optax.GradientTransformation:
 
 
 @functools.partial(tracing.jit, static_argnames="rated")
-def _start(vectors: Array, log_shares: Array, settings: ModelSettings, rated: bool) -> Fit:
+def _start(vectors: Array, log_shares: Any, settings: ModelSettings, rated: bool) -> Fit:
     """Starts near each item's share of the rows, with items that go together close to each other."""
     example = vectors[None, :1], jnp.ones((1, 1), bool)
     weights = Intent().init(jax.random.key(settings.seed), *example)["params"]
@@ -168,7 +173,7 @@ def _losses(choice: Choice, log: Rows, row: Array, ends: Array, key: Array, drop
 
 
 @tracing.jit
-def _train(fit: Fit, log: Rows, order: Array, ends: Array, seed: Array) -> Fit:
+def _train(fit: Fit, log: Rows, order: Any, ends: Any, seed: Any) -> Fit:
     def step(fit: Fit, given: tuple[Array, Array]) -> tuple[Fit, None]:
         gradients = jax.grad(lambda x: sum(_losses(x, log, given[0], ends, given[1], DROPPED)))(fit.choice)
         updates, optimiser = _optimiser(log.settings).update(gradients, fit.optimiser, fit.choice)
@@ -182,7 +187,7 @@ def _train(fit: Fit, log: Rows, order: Array, ends: Array, seed: Array) -> Fit:
 
 
 @tracing.jit
-def _check(choice: Choice, log: Rows, order: Array, ends: Array) -> Array:
+def _check(choice: Choice, log: Rows, order: Any, ends: Any) -> Array:
     """The cross-entropy on the rows in `order`."""
     given = order, jax.random.split(jax.random.key(0), len(order))
     return jax.lax.map(lambda x: _losses(choice, log, x[0], ends, x[1], 0.0)[0], given).mean()
@@ -217,7 +222,7 @@ def _floors(counts: np.ndarray) -> np.ndarray:
 
 
 @tracing.jit
-def _beside_random(choice: Choice, log: Rows, order: Array) -> tuple[Array, Array, Array]:
+def _beside_random(choice: Choice, log: Rows, order: Any) -> tuple[Array, Array, Array]:
     """[..., 2] for each row's item and a random one: the log chance, the item, and whether it was on offer.
 
     As in training, the item is any of the next AHEAD after the history.

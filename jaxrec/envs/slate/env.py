@@ -9,7 +9,7 @@ from jax import Array
 
 from jaxrec.core.settings import Settings, setting
 from jaxrec.core.tracing import full_precision
-from jaxrec.envs.protocol import PADDING, Environment, Observation, Step, where_sessions
+from jaxrec.envs.protocol import PADDING, Environment, Observation, Step, static, where_sessions
 from jaxrec.envs.slate.boredom import wear
 from jaxrec.envs.slate.histories import Histories, append_clicks
 from jaxrec.envs.slate.response import Response
@@ -25,7 +25,8 @@ class SlateSettings(Settings):
         choices=("calibrated", "saturated"),
     )
     repeats: bool = setting(
-        True, "If false, an item is shown once in a session. False by default where the log has no repeats."
+        True,
+        "If false, no item of this session or clicked before it is shown again. The log sets the default.",
     )
     boredom: float = setting(
         0.0, "How much clicks on similar items wear down the appetite; try 1.", low=0, high=100
@@ -55,11 +56,12 @@ class SlateEnv(Environment):
     histories: Histories
     training_starts: Array  # rows of `histories`
     held_out_starts: Array
+    remembers: bool = static(default=False, kw_only=True)  # a ban on repeats reaches back before the session
 
     @property
     def remembered(self) -> int:
-        """How many of a user's earlier clicks are banned. A choice model knows nothing of choosing twice."""
-        if self.settings.repeats or self.response.choice is None:
+        """How many of a user's earlier clicks are banned."""
+        if self.settings.repeats or not self.remembers:
             return 0
         return min(
             REMEMBERED, len(self.catalogue.items) - self.settings.max_depth * self.catalogue.slate_size
