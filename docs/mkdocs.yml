@@ -27,6 +27,7 @@ nav:
   - Terms: docs/terms.md
   - Data: docs/data.md
   - Simulators: docs/simulators.md
+  - Real data: docs/real-data.md
   - Learners: docs/learners.md
   - Sweeps and runs: docs/sweeps.md
   - Reports: docs/reports.md

@@ -34,5 +34,5 @@ def with_negatives(log: Interactions, count: int, seed: int) -> Interactions:
     item[negative] = cell % items
     return replace(log, item=item, labels=log.labels & ~negative[:, None]).noting(
         f"Every row is a click, so {count} unclicked item(s) were sampled for each (data.negatives). "
-        "Click rates reflect that ratio, not real behaviour."
+        "The scores of the fit reflect that ratio, not real behaviour."
     )
