@@ -80,7 +80,8 @@ def _check_sessions(env: Environment) -> None:
 
 def _any_slate(env: Environment, state: Any) -> Any:
     scores = jnp.zeros((SESSIONS, len(env.catalogue.items)))
-    return best_allowed(scores, env.catalogue.slate_size, env.catalogue.not_offered(env.observe(state)))[0]
+    banned = env.catalogue.all_bans(env.observe(state), env.banned(state))
+    return best_allowed(scores, env.catalogue.slate_size, banned)[0]
 
 
 def _check_observation(env: Environment, observation: Observation) -> None:

@@ -18,7 +18,10 @@ type Reader = Callable[[str], np.ndarray]
 
 # A run stores all its settings, so a new default never reaches it. A new setting is listed here with the
 # value that gives the behaviour from before it existed. That needs no new format.
-ADDED_SETTINGS = frozendict({"agent.tower": "features", "agent.explore": "vector", "model.choice": "false"})
+ADDED_SETTINGS = frozendict(
+    {"agent.tower": "features", "agent.vector_rate": 0.0, "agent.explore": "vector", "agent.item_noise": 0.0}
+    | {"model.choice": "false"}
+)
 
 
 class Migration(NamedTuple):
@@ -60,7 +63,9 @@ def _tables_from_1(stored: Tables) -> Tables:
     user, first, _ = stored["histories.bounds"].T
     item = stored["histories.clicked"][:-1]
     # A user without a slate has no clicks, so they start and end where the next one starts.
-    edges = np.append(first, len(item))[np.searchsorted(user, np.arange(len(stored["catalogue.users"]) + 1))]
+    edges = np.append(first, np.int32(len(item)))[
+        np.searchsorted(user, np.arange(len(stored["catalogue.users"]) + 1))
+    ]
     events = {"item": item, "click": np.ones(len(item), bool), "start": edges[:-1]}
     events |= dict.fromkeys(("validation", "held_out", "end"), edges[1:])
     return stored | {f"events.{name}": array for name, array in events.items()}

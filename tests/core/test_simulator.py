@@ -40,7 +40,9 @@ def test_a_rows_history_is_its_users_earlier_clicks():
         )
 
 
-@pytest.mark.parametrize("settings", [{}, {"clicks": "saturated", "repeats": False, "boredom": 1}])
+@pytest.mark.parametrize(
+    "settings", [{"repeats": True}, {"clicks": "saturated", "repeats": False, "boredom": 1}]
+)
 def test_contract(settings):
     check_environment(jaxrec.environment("demo", {"env": settings}))
 
@@ -73,7 +75,10 @@ def test_a_step_limit_is_not_leaving():
 
 
 def test_saturated_clicks_clip_the_calibrated_logit():
-    env, slate = jaxrec.environment("demo", {"env.clicks": "saturated"}), jnp.tile(jnp.arange(6), (64, 1))
+    env, slate = (
+        jaxrec.environment("demo", {"env.clicks": "saturated", "env.repeats": True}),
+        jnp.tile(jnp.arange(6), (64, 1)),
+    )
     state = env.reset(KEY, 64)
     expected = np.clip(jaxrec.environment().click_logits(state)[:, :6], 0, 1)
     np.testing.assert_allclose(step(env, KEY, state, slate)[1].chances, expected, atol=1e-5)
@@ -97,7 +102,7 @@ def test_planning_pays_only_with_boredom():
         return play(env, choose, KEY, 512)
 
     def gain(boredom):
-        env = jaxrec.environment("demo", {"env.boredom": boredom})
+        env = jaxrec.environment("demo", {"env.boredom": boredom, "env.repeats": True})
         return figures(outcomes(env, 6.0))["reward"] / figures(outcomes(env, 0.0))["reward"]
 
     assert gain(0) < 1 < 1.1 < gain(1)

@@ -24,12 +24,12 @@ def log():
 
 @pytest.fixture
 def assert_is_the_log(log):
-    """Checks that a data set equals that of the clean `log` in all but its name and notes."""
+    """Checks that a data set equals that of the clean `log` in all but how it was written."""
 
     def check(data):
         expected = load_dataset(log)
         for field in dataclasses.fields(data):
-            if field.name not in ("name", "notes"):
+            if field.name not in ("name", "notes", "rated"):
                 np.testing.assert_equal(getattr(data, field.name), getattr(expected, field.name), field.name)
 
     return check

@@ -33,7 +33,7 @@ def reference(rows, least, size):
         count = len(own) // size
         for turn in range(count):
             history = [item for item, click in own[: turn * size] if click]
-            held_out = count > 1 and turn >= count - max(1, count // 5)
+            held_out = (turn + 1) * size > len(own) - len(own) // 5 or 0 < turn == count - 1
             slates.append((user, own[turn * size :][:size], history, held_out))
     return len(rows), slates
 

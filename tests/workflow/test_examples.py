@@ -18,6 +18,7 @@ from examples.revenue import Revenue
 from jaxrec import Loop
 from jaxrec.agents import AGENTS
 
+PAPER = {"presets": False, "env.repeats": True}
 FAST = {
     "width": 8,
     "critic_widths": (16,),
@@ -69,7 +70,13 @@ def test_the_optimiser_clips_and_slows_down():
 
 def test_the_revenue_wrapper_changes_what_is_learned_and_keeps_ids_and_references(train, demo, monkeypatch):
     clicks, revenue = (
-        train({"run.eval_sessions": 512}, env=env, agent="dqn", seeds=1, iterations=2000)
+        train(
+            {"run": {"eval_sessions": 512, "evaluate_every": 2000, "log_every": 2000}} | PAPER,
+            env=env,
+            agent="dqn",
+            seeds=1,
+            iterations=2000,
+        )
         for env in ("demo", "revenue:demo")
     )
     monkeypatch.setattr(Revenue, "tables", None)  # the run has stored them

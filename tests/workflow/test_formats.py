@@ -35,7 +35,11 @@ def opened(name, folder):
 @pytest.mark.parametrize("version", VERSIONS)
 def test_a_stored_run_evaluates_recommends_and_resumes(version, tmp_path):
     run = opened(version, tmp_path)
-    assert set(run.recommend(user="u0")["item"]) <= {f"i{n}" for n in range(10)}  # the log's ten good items
+    good, own = {f"i{n}" for n in range(10)}, set(run.recommend(user="u0", k=1000)["item"])
+    assert set(run.recommend(user="u0", exclude_seen=False)["item"]) <= good
+    tables, ids = run.folder.source.tables, run.folder.source.ids
+    _, start, end = tables.histories.bounds[tables.histories.bounds[:, 0] == ids.users.index("u0")][-1]
+    assert end > start and not own & {ids.items[item] for item in tables.histories.clicked[start:end]}
     assert jaxrec.resume(run, 320, progress=False).results["iteration"].tolist() == [320]
 
 
@@ -123,8 +127,9 @@ def test_adding_a_setting_to_a_world_does_not_orphan_its_stored_tables(released,
 
 def test_a_stored_simulator_passes_through_migrations_and_added_settings(released, monkeypatch):
     def doubled(tables):
-        return tables | {"catalogue.popularity": 2 * tables["catalogue.popularity"]}
+        return migrated(tables) | {"catalogue.popularity": 2 * tables["catalogue.popularity"]}
 
+    migrated = migrations.MIGRATIONS[1].tables
     before = jaxrec.environment(released[0] / "simulator").catalogue.popularity
     monkeypatch.setattr(migrations, "MIGRATIONS", {1: migrations.MIGRATIONS[1]._replace(tables=doubled)})
     monkeypatch.setattr(migrations, "ADDED_SETTINGS", {"model.added": 7, "model.width": 999})

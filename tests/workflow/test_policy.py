@@ -108,7 +108,8 @@ def test_gymnasium_sees_whole_sessions():
 
 def test_simulated_logs_follow_their_policy_and_can_be_fitted(trained, tmp_path):
     rates = {
-        policy: jaxrec.simulate("demo", 300, policy=policy)["click"].mean() for policy in ("random", "oracle")
+        policy: jaxrec.simulate("demo", 300, policy=policy, settings={"env.repeats": True})["click"].mean()
+        for policy in ("random", "oracle")
     }
     assert rates["random"] < 0.5 < 0.9 < rates["oracle"]
     mine = jaxrec.simulate("demo", 1500, policy=trained.path)

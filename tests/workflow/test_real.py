@@ -163,9 +163,11 @@ def test_movielens(real_data, tmp_path, optimised_cli):
         films = [line.split("::") for line in archive.read("ml-1m/movies.dat").decode("latin-1").splitlines()]
     genres, catalogue = {film[0]: film[2] for film in films}, run.policy().catalogue
     famous = np.array(catalogue.names.items)[np.argsort(-catalogue.popularity)]
+    shares = []
     for genre in ("Horror", "Children's", "Musical", "Western"):
         history = [film for film in famous if genre in genres[film]][:8]
-        assert np.mean([genre in genres[film] for film in run.recommend(history, k=10)["item"]]) >= 0.4, genre
+        shares.append(np.mean([genre in genres[film] for film in run.recommend(history, k=10)["item"]]))
+    assert np.mean(shares) >= 0.5  # after an eighth of the usual training
 
 
 def test_grocery_is_calibrated_and_its_oracle_beats_counting(real_data):

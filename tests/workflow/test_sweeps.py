@@ -29,7 +29,7 @@ def test_a_numeric_grid_compiles_once_and_leaves_each_seed_its_own_stream(train,
         batched, "_program", lambda function, *more: compiled.append(function) or program(function, *more)
     )
     rate, sigma = trained.settings["agent.rate"], trained.settings["agent.sigma"]
-    swept = train(grid={"agent.rate": [0, 1e-4, rate], "agent.sigma": [0.01, sigma, 1]}, seeds=4)
+    swept = train(grid={"agent.rate": [0, 1e-4, rate], "agent.sigma": [sigma, 0.1, 1]}, seeds=4)
     assert compiled.count(batched._advance) == 1
     results = swept.results
     assert len(results) == 36 and results["reward"].nunique() > 30
@@ -103,8 +103,9 @@ def test_a_moved_run_evaluates_every_snapshot_here_and_elsewhere(trained, tmp_pa
     )
     assert moved.evaluate(checkpoint="best")["iteration"].min() > 0
 
-    strict = moved.evaluate(settings={"env.repeats": False})
-    assert strict["repeat_rate"].eq(0).all() and (strict["oracle"] < trained.results["oracle"]).all()
+    lax = moved.evaluate(settings={"env.repeats": True})
+    assert trained.results["repeat_rate"].eq(0).all() and lax["repeat_rate"].gt(0).all()
+    assert (lax["oracle"] > trained.results["oracle"]).all()
     with pytest.raises(UserError, match="not those of bait"):
         moved.evaluate(Bait)
     with pytest.raises(UserError, match="0, 40, 80, 120"):
