@@ -84,7 +84,7 @@ def evaluated(
     rates[rates.columns.drop(keys)] *= 100
     print("\nTrue click rate in percent:")
     _table(rates)
-    if "ndcg" in results:
+    if results.filter(["ndcg"]).notna().any(axis=None):
         real_clicks = real_table(measured, keys)
         print("\nOn real held-out clicks, at 10, beside two recommenders that only count:")
         _table(real_clicks.drop(columns="loses_to") if len(real_clicks) == 1 else real_clicks)

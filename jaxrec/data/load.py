@@ -95,7 +95,7 @@ def load_dataset(
         )
     if left_over := len(log) - slates.slate.size:
         log = log.noting(
-            f"{left_over:,} rows at the ends of users' histories fill no slate, and are not used."
+            f"{left_over:,} rows at the ends of histories fill no slate, so liking is not fitted on them."
         )
     return Dataset(
         name=found.name,

@@ -11,8 +11,8 @@ EASE_ITEMS = 5000  # its matrix is dense, so in a larger catalogue it ranks only
 BLOCK = 1024
 
 
-def counting_figures(events: Events, exam: Exam) -> dict[str, dict[str, float]]:
-    """NDCG and recall of `popular`, and of `ease` (Steck, 2019) with recent clicks weighing more."""
+def counting_slates(events: Events, exam: Exam) -> dict[str, np.ndarray]:
+    """[P, K] the slates of `popular`, and of `ease` (Steck, 2019) with recent clicks weighing more."""
     rows, items = events.training_clicks(), exam.truth.shape[1]
     cells = events.users()[rows], events.item[rows]
     clicks = sparse.csr_array((np.ones(len(rows), np.float32), cells), (len(events.start), items))
@@ -29,7 +29,7 @@ def counting_figures(events: Events, exam: Exam) -> dict[str, dict[str, float]]:
         ease = np.pad(history[:, :EASE_ITEMS] @ weights, ((0, 0), (0, len(listed) - len(weights))))
         for name, scores in (("popular", -np.arange(len(listed))), ("ease", ease)):
             slates[name].append(listed[_best(np.where(history > 0, -np.inf, scores))])
-    return {name: exam.figures(np.concatenate(blocks)) for name, blocks in slates.items()}
+    return {name: np.concatenate(blocks) for name, blocks in slates.items()}
 
 
 def ease_weights(clicks: sparse.csr_array) -> np.ndarray:

@@ -54,19 +54,18 @@ class Exam(NamedTuple):
     questions: Questions
     truth: sparse.csr_array  # [P, N] bool. A user with an empty row is not scored
 
-    def figures(self, slates: np.ndarray) -> dict[str, float]:
-        """The mean NDCG and recall of `slates` [P, K], best first."""
-        wanted = np.diff(self.truth.indptr)
-        scored, size = np.flatnonzero(wanted), slates.shape[1]
-        if not len(scored):
-            return {"ndcg": np.nan, "recall": np.nan}
-        hits = self.truth[np.repeat(scored, size), np.asarray(slates)[scored].ravel()].reshape(-1, size)
+    def marks(self, slates: np.ndarray) -> dict[str, np.ndarray]:
+        """Each scored user's NDCG and recall for `slates` [P, K], best first."""
+        wanted, size = np.diff(self.truth.indptr), slates.shape[1]
+        cells = np.repeat(np.arange(len(wanted)), size), np.asarray(slates).ravel()
+        hits, wanted = self.truth[cells].reshape(-1, size)[wanted > 0], wanted[wanted > 0]
         gains = 1 / np.log2(np.arange(size) + 2)
-        ideal = np.cumsum(gains)[np.minimum(wanted[scored], size) - 1]
-        return {
-            "ndcg": float(np.mean(hits @ gains / ideal)),
-            "recall": float(np.mean(hits.sum(1) / wanted[scored])),
-        }
+        ideal = np.cumsum(gains)[np.minimum(wanted, size) - 1]
+        return {"ndcg": hits @ gains / ideal, "recall": hits.sum(1) / wanted}
+
+    def figures(self, slates: np.ndarray) -> dict[str, float]:
+        """The means of `marks`."""
+        return {name: float(x.mean()) if len(x) else np.nan for name, x in self.marks(slates).items()}
 
 
 class RealClicks(NamedTuple):

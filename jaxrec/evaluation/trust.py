@@ -10,7 +10,7 @@ from jaxrec.core import tracing
 from jaxrec.core.experience import Observation
 from jaxrec.data.events import Events
 from jaxrec.envs.slate.env import SlateEnv
-from jaxrec.evaluation.counting import counting_figures
+from jaxrec.evaluation.counting import counting_slates
 from jaxrec.evaluation.real import K, Questions, RealClicks
 from jaxrec.ops.topk import best_allowed, without
 
@@ -40,8 +40,14 @@ def held_against_real(env: SlateEnv, events: Events) -> dict[str, Any]:
         "popular_share": (popular[later].mean(), np.average(on_popular, weights=clicks)),
         "repeat_share": (again.mean(), np.average(on_earlier, weights=clicks)),
     }
+    rivals, own = counting_slates(events, exam), exam.marks(slates)["ndcg"]
+    leads = {name: own - exam.marks(theirs)["ndcg"] for name, theirs in rivals.items()}
     return {
-        "real": counting_figures(events, exam) | {"oracle": exam.figures(slates), "users": len(slates)},
+        "real": {name: exam.figures(x) for name, x in (rivals | {"oracle": slates}).items()}
+        | {
+            "users": len(slates),
+            "lead_se": {name: float(x.std() / len(x) ** 0.5) for name, x in leads.items()},
+        },
         "trust": {name: {"real": float(a), "simulated": float(b)} for name, (a, b) in shares.items()},
     }
 

@@ -54,7 +54,7 @@ def _array_from_1(name: str, read: Reader) -> np.ndarray:
 
 
 def _simulator_from_1(description: Document) -> Document:
-    report = description["report"] | {"choice": False, "repeats": True}
+    report = description["report"] | {"choice": False, "liking": True, "repeats": True}
     return description | {"report": report, "remembers": False}
 
 

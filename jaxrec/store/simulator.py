@@ -6,6 +6,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, Self
 
+import numpy as np
 lazy import pandas as pd
 lazy from rich.console import Console
 
@@ -62,8 +63,7 @@ class Simulator:
         tables, report = build_simulator(data, model, on_epoch)
         fitted = cls(data.name, report, model.flat("model"), tables, data.events)
         on_epoch("checking against held-out clicks")
-        report |= held_against_real(fitted.env(), data.events)
-        return fitted
+        return dataclasses.replace(fitted, report=report | held_against_real(fitted.env(), data.events))
 
     @classmethod
     def open(cls, folder: Path) -> Self:
@@ -89,7 +89,9 @@ class Simulator:
         )
         arrays["settings"] = None
         if report["choice"]:
-            arrays["response"]["choice"] = Choice(**arrays["response"]["choice"], rated=stored["rated"])
+            arrays["response"]["choice"] = Choice(
+                **arrays["response"]["choice"], with_liking=stored["with_liking"]
+            )
         arrays["response"] = Response(network, **arrays["response"])
         arrays["histories"] = Histories(**arrays["histories"])
         events = Events(**arrays.pop("events"))
@@ -110,7 +112,7 @@ class Simulator:
             about: dict[str, Any] = {"name": self.name, "report": self.report, "settings": self.settings}
             about["remembers"] = self.tables.remembers
             if choice := self.tables.response.choice:
-                about["rated"] = choice.rated
+                about["with_liking"] = choice.with_liking
             write_json(
                 draft / DESCRIPTION,
                 about | {"slate_size": self.tables.catalogue.slate_size, "ids": dataclasses.asdict(self.ids)},
@@ -174,6 +176,17 @@ def real_clicks(source: Source, catalogue: Catalogue) -> RealClicks | None:
     if catalogue.feature_count or catalogue.response_count or catalogue.candidate_count:
         return None
     return RealClicks.of(simulator.events, len(catalogue.items))
+
+
+def is_unseen(source: Source, trained_in: Source) -> bool:
+    """Whether the clicks that `source` holds out were also kept from the world that a policy trained in."""
+    ours, theirs = simulator_of(source), simulator_of(trained_in)
+    if ours is None or theirs is None:
+        return False
+    same_log = all(
+        np.array_equal(getattr(ours.events, x), getattr(theirs.events, x)) for x in ("item", "start")
+    )
+    return same_log and bool((theirs.events.held_out <= ours.events.held_out).all())
 
 
 def real_references(source: Source) -> dict[str, float]:

@@ -1,5 +1,6 @@
 """Evaluates the policies stored in a run folder, all of a wave's in one batch."""
 
+import warnings
 from collections.abc import Mapping
 from typing import Any
 
@@ -14,7 +15,7 @@ from jaxrec.evaluation.results import REAL_FIGURES, REAL_REFERENCES
 from jaxrec.evaluation.sessions import FIGURES, REPORTED, SELECTION
 from jaxrec.store.folder import RunFolder, Wave, as_cell
 from jaxrec.store.plan import Point
-from jaxrec.store.simulator import real_clicks, real_references
+from jaxrec.store.simulator import is_unseen, real_clicks, real_references
 from jaxrec.store.source import Source, unwrapped
 from jaxrec.sweeps.batched import BatchedRuns
 
@@ -42,11 +43,20 @@ def evaluate_snapshots(
         points[trained] = Point.build(kept | dict(changes), source)
         folder.source.require_same_items(trained.env, unwrapped(source)[0], points[trained].env)
 
+    unseen = is_unseen(source, folder.source)
+    if real_references(source) and not unseen:
+        notice = (
+            "No real figures are given: this run may have learned from the clicks that are held out there."
+        )
+        warnings.warn(notice, stacklevel=2)
+
     def play(wave: Wave, iterations: list[int], stream: int) -> pd.DataFrame:
         pairs = [(run, iteration) for iteration in iterations for run in wave.runs]
         mine = [points[folder.plan.point(run)] for run, _ in pairs]
         env = _with_features(source.env(mine[0].env), folder, wave)
-        batched = BatchedRuns(env, mine, [0] * len(pairs), real=real_clicks(source, env.catalogue))
+        batched = BatchedRuns(
+            env, mine, [0] * len(pairs), real=real_clicks(source, env.catalogue) if unseen else None
+        )
         policies = jax.tree.map(lambda *x: np.concatenate(x), *[folder.policies(wave, i) for i in iterations])
         found = batched.evaluate(batched.shard(policies), mine[0].run.eval_sessions, stream)
         return pd.DataFrame(pairs, columns=["run", "iteration"]).join(pd.DataFrame(found))
@@ -79,7 +89,8 @@ def evaluate_snapshots(
         places = [points[folder.plan.point(run)] for run in table["run"]]
         found = references_for(source.env, [point.env for point in places], places[0].run.eval_sessions)
         table = table.assign(**pd.DataFrame(found))
-    real = table.filter(REAL_FIGURES).assign(**real_references(source) if "ndcg" in table else {})
+    beside = real_references(source) if "ndcg" in table else {}
+    real = table.filter(REAL_FIGURES).assign(**beside)
     table = table[results.columns].join(real).sort_values(["run", "iteration"], ignore_index=True)
     for key in folder.plan.swept:
         if key in changes:  # its column must show what was used, and the runs must still be told apart

@@ -83,13 +83,23 @@ def test_a_log_of_clicks_alone_is_calibrated_and_held_out_rows_change_nothing(tm
     jax.tree.map(np.testing.assert_array_equal, choice, jaxrec.fit(log).tables.response.choice)
 
 
-def test_without_a_holdout_every_row_is_learned_and_no_real_figure_is_given(train):
+def test_without_a_holdout_every_row_is_learned_and_no_real_figure_is_given(train, rated):
     simulator = jaxrec.fit(rated_log(), settings={"data.holdout": 0})
     assert len(simulator.tables.training_starts) == len(simulator.tables.histories.bounds)
     assert (simulator.events.held_out == simulator.events.end).all()
     assert "real" not in simulator.report and simulator.report["auc"] > 0.7
     run = train(env=simulator, agent="popularity", settings={"run.iterations": 40})
     assert run.results["reward"].notna().all() and "ndcg" not in run.results
+    with pytest.warns(UserWarning, match="may have learned from the clicks"):
+        assert "ndcg" not in run.evaluate(rated)
+
+
+@pytest.mark.parametrize("rows", [20, 21])
+def test_without_a_holdout_a_log_of_noise_gets_no_better_score_than_guessing(rows):
+    items = np.argsort(np.random.default_rng(0).random((600, ITEMS)))[:, :rows]
+    log = pd.DataFrame({"user": np.arange(items.size) // rows, "item": items.ravel()})
+    auc = jaxrec.fit(log, settings={"data.holdout": 0}).report["auc"]
+    assert auc is None if rows == 20 else auc == pytest.approx(0.5, abs=0.03)  # at 20, no slate has a new row
 
 
 @pytest.mark.parametrize(

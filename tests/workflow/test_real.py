@@ -68,8 +68,11 @@ def test_popular_follows_the_protocol_also_where_ease_ranks_only_some_items(rate
     slates = [order[~np.isin(order, history)][:10] for history in users["history"]]
     assert rated.report["real"]["popular"] == pytest.approx(plain_figures(slates, users["truth"]))
     monkeypatch.setattr(counting, "EASE_ITEMS", 12)
-    found = counting.counting_figures(rated.events, RealClicks.of(rated.events, ITEMS).held_out)
-    assert found["popular"] == rated.report["real"]["popular"]
+    exam = RealClicks.of(rated.events, ITEMS).held_out
+    assert (
+        exam.figures(counting.counting_slates(rated.events, exam)["popular"])
+        == rated.report["real"]["popular"]
+    )
 
 
 def test_the_reported_figures_are_those_of_what_is_served(run):
@@ -109,7 +112,7 @@ def test_the_verbs_give_real_figures_and_say_when_a_policy_loses(run, cli, rated
 
     jaxrec.report(run, tmp_path / "report.html")
     page = (tmp_path / "report.html").read_text()
-    assert f"{run.results['ndcg'].mean():.3f}" in page and "Real NDCG@10: oracle" in page
+    assert f"{run.results['ndcg'].mean():.3f}" in page and "Its oracle beats both" in page
     assert [axes.get_ylabel() for axes in run.plot().axes] == ["greedy reward", "real ndcg"]
 
 
@@ -120,6 +123,8 @@ def test_the_verdict_names_what_is_wrong(rated):
     real = rated.report["real"] | {"oracle": {"ndcg": 0.0}}
     text = " ".join(verdict(rated.report | {"calibration_error": 0.1, "real": real}))
     assert "poorly calibrated" in text and "oracle loses to popular and ease" in text
+    real["oracle"] = {"ndcg": real["ease"]["ndcg"] + real["lead_se"]["ease"]}
+    assert "not clearly better" in verdict(rated.report | {"real": real})[-1]
 
 
 def test_a_known_user_is_served_from_the_log_and_sees_nothing_again(run, cli):

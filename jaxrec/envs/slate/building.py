@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from jaxrec.core import tracing
-from jaxrec.core.catalogue import Names
+from jaxrec.core.catalogue import Catalogue, Names
 from jaxrec.core.errors import UserError
 from jaxrec.data.dataset import Dataset
 from jaxrec.envs.slate.catalogue import build_catalogue
@@ -34,39 +34,38 @@ def build_simulator(
     notes = [*data.notes, about_choice, about_repeats]
 
     # Where the only misses are sampled ones, the choice model says all that there is to say of a click.
-    liking = not (choosing and data.negatives) or len(data.behaviours) > 1
-    response, logits, epochs = fit_response(data, model if liking else model.replace(epochs=0), on_epoch)
-    if liking and model.epochs and not epochs:
+    choice_alone = choosing and data.negatives > 0
+    liking = model.replace(epochs=0) if choice_alone and len(data.behaviours) == 1 else model
+    response, logits, epochs = fit_response(data, liking, on_epoch)
+    if liking.epochs and not epochs:
         notes.append("Training never improved the validation loss, so the model only counts rates.")
-    ids = Names(data.item_ids.tolist(), data.titles.tolist(), data.user_ids.tolist())
-    vectors, histories = item_vectors(data.events, data.item_features), Histories.of(data)
-    width = WIDTH if len(vectors) >= FEW_ITEMS else WIDTH // 2
-    catalogue = build_catalogue(data, model.history).replace(names=ids, vectors=vectors[:, :width].copy())
 
-    scored = scored_rows(data)
-    places = np.ones(logits.shape[:2], bool)
+    histories, scored = Histories.of(data), scored_rows(data)
     if choosing:
         again = data.events.repeat_share() >= RARE_REPEATS
-        whole, early = fit_choice(data.events, vectors, model, not data.negatives, again, on_epoch)
+        whole, early = fit_choice(data.events, data.item_features, model, not choice_alone, again, on_epoch)
         response = response.replace(choice=whole)
-        if data.negatives:
-            judged = whole if data.held_out.any() else early
-            logits[..., 0] = _against_negatives(
-                judged, histories, data, np.flatnonzero(scored), model.history
-            )
-            places = data.unseen[scored] | (not data.unseen[scored].any())
+    if choice_alone:
+        # It learns from events and not from slates, so only some places of a scored slate are new to it.
+        judged = whole if data.held_out.any() else early
+        logits[..., 0] = _against_negatives(judged, histories, data, np.flatnonzero(scored), model.history)
+    places = data.unseen[scored] if choice_alone else np.ones(logits.shape[:2], bool)
 
-    starts = (np.flatnonzero(rows).astype(np.int32) for rows in (~data.held_out, scored))
-    parts: Any = None, catalogue, response, histories, *starts
+    starts: Any = [np.flatnonzero(rows).astype(np.int32) for rows in (~data.held_out, scored)]
+    tables = SlateEnv(None, _catalogue(data, model.history), response, histories, *starts, remembers=True)  # type: ignore[arg-type]
     sizes = {"users": len(data.user_ids), "items": len(data.item_ids), "interactions": data.interactions}
-    about = {
-        "choice": choosing,
-        "repeats": repeats,
-        "epochs": epochs,
+    about = {"choice": choosing, "liking": not choice_alone, "repeats": repeats, "epochs": epochs}
+    return tables, sizes | score(data, logits, scored, places) | about | {
         "dropped": data.dropped,
         "notes": notes,
     }
-    return SlateEnv(*parts, remembers=True), sizes | score(data, logits, scored, places) | about
+
+
+def _catalogue(data: Dataset, history_length: int) -> Catalogue:
+    ids = Names(data.item_ids.tolist(), data.titles.tolist(), data.user_ids.tolist())
+    vectors = item_vectors(data.events, data.item_features)
+    width = WIDTH if len(vectors) >= FEW_ITEMS else WIDTH // 2
+    return build_catalogue(data, history_length).replace(names=ids, vectors=vectors[:, :width].copy())
 
 
 def _require_enough(data: Dataset) -> None:
@@ -80,11 +79,11 @@ def _require_enough(data: Dataset) -> None:
 
 def wants_choice(data: Dataset, model: ModelSettings) -> tuple[bool, str]:
     """Whether to model choice, and a note that says why."""
+    kind, parts = ("clicks alone", "choice") if data.negatives else ("ratings", "choice and liking")
     if model.choice != "auto":
         wanted = model.choice == "true"
-        return wanted, f"Model: {'choice and liking' if wanted else 'liking alone'}, as model.choice asks."
+        return wanted, f"Model: {parts if wanted else 'liking alone'}, as model.choice asks."
     if data.negatives or data.rated:
-        kind, parts = ("clicks alone", "choice") if data.negatives else ("ratings", "choice and liking")
         return True, f"Model: {parts}, since a log of {kind} holds only what people chose (model.choice)."
     return False, (
         "Model: liking alone, since a log with misses is taken to hold what was shown. "

@@ -41,7 +41,7 @@ class Choice(Tree):
     read: Array  # [N, D] an item's vector in a history
     scored: Array  # [N, D] its vector as a candidate
     bias: Array  # [N]
-    rated: bool = static()  # whether the log also says which chosen items were liked
+    with_liking: bool = static()  # false for a log of clicks alone, where whatever was chosen was liked
     # These calibrate the softmax, which is too sure of itself on rows after those that it learned from.
     slope: Any = None
     shift: Any = None

@@ -4,6 +4,7 @@ Shapes: B rows of the log, N items, S sampled items.
 """
 
 import functools
+import math
 from collections.abc import Callable
 from typing import Any, NamedTuple, Self
 
@@ -18,9 +19,10 @@ lazy from scipy.optimize import brentq, minimize
 from jaxrec.core import tracing
 from jaxrec.core.errors import UserError
 from jaxrec.core.trees import Tree, static
-from jaxrec.data.events import Events
+from jaxrec.data.events import VALIDATION_ONE_IN, Events
 from jaxrec.envs.slate.choice import Choice, Intent
 from jaxrec.envs.slate.response import ModelSettings
+from jaxrec.envs.slate.vectors import item_vectors
 from jaxrec.ops.arrays import latest, rows
 
 SAMPLED = 768  # items that stand for the catalogue in a step
@@ -68,16 +70,17 @@ class Fit(NamedTuple):
 
 def fit_choice(
     events: Events,
-    vectors: Any,
+    metadata: np.ndarray,
     settings: ModelSettings,
-    rated: bool,
+    with_liking: bool,
     repeats: bool,
     on_epoch: Callable[[str], None],
 ) -> tuple[Choice, Choice]:
     """The model of all training rows, and the one that has not yet seen the validation rows among them.
 
-    `vectors` [N, D] are where its item vectors start.
+    `metadata` is [N, any].
     """
+    vectors: Any = item_vectors(events._replace(held_out=events.validation), metadata)
     early = events.between(events.start, events.validation)
     late = events.between(events.validation, events.held_out)
     counts, more = (np.bincount(events.item[part], minlength=len(vectors)) for part in (early, late))
@@ -91,7 +94,7 @@ def fit_choice(
         order = np.hstack([random.choice(pool, (STEPS, size // len(pools))) for pool in pools])
         return _train(fit, log, np.resize(order, (STEPS, size)), ends, random.integers(2**31))
 
-    fit = best = _start(vectors, np.log(shares).astype(np.float32), settings, rated)
+    fit = best = _start(vectors, np.log(shares).astype(np.float32), settings, with_liking)
     losses: list[float] = []
     while True:
         loss = float(_check(fit.average, log, checked, events.held_out))
@@ -106,9 +109,9 @@ def fit_choice(
             break
         fit = trained(fit, events.validation, early)
 
-    # Validation rows are a tenth of all. As half of a fifth more rounds, they catch up with the rest.
+    # The validation rows, a tenth of all, catch up with the rest: they fill half of each batch for a while.
     fit = best
-    for _ in range(-(-int(np.argmin(losses)) // 5)):
+    for _ in range(math.ceil(np.argmin(losses) * 2 / VALIDATION_ONE_IN)):
         on_epoch("choice: adding the validation rows")
         fit = trained(fit, events.held_out, early, late)
     calibration = _calibration(best.average, log, checked, counts)
@@ -137,12 +140,12 @@ def _optimiser(settings: ModelSettings) -> optax.GradientTransformation:
     return optax.adamw(settings.choice_rate, weight_decay=WEIGHT_DECAY, mask=matrices)
 
 
-@functools.partial(tracing.jit, static_argnames="rated")
-def _start(vectors: Array, log_shares: Any, settings: ModelSettings, rated: bool) -> Fit:
+@functools.partial(tracing.jit, static_argnames="with_liking")
+def _start(vectors: Array, log_shares: Any, settings: ModelSettings, with_liking: bool) -> Fit:
     """Starts near each item's share of the rows, with items that go together close to each other."""
     example = vectors[None, :1], jnp.ones((1, 1), bool)
     weights = Intent().init(jax.random.key(settings.seed), *example)["params"]
-    choice = Choice(weights, 0.1 * vectors, 0.03 * vectors, log_shares, rated)
+    choice = Choice(weights, 0.1 * vectors, 0.03 * vectors, log_shares, with_liking)
     return Fit(choice, choice, _optimiser(settings).init(choice))
 
 
@@ -196,7 +199,9 @@ def _check(choice: Choice, log: Rows, order: Any, ends: Any) -> Array:
 def _calibration(choice: Choice, log: Rows, order: np.ndarray, counts: np.ndarray) -> dict[str, Array]:
     """The fields of `Choice` that make it tell the items of the unseen rows `order` from random ones."""
     chances, items, offered = (np.asarray(x).reshape(-1, 2) for x in _beside_random(choice, log, order))
-    kept, uniform = offered.all(1) | (not offered.all(1).any()), -np.log(len(counts))
+    # In a tiny catalogue a history can hold every item. Then no pair is left out.
+    kept = offered.all(1) if offered.all(1).any() else slice(None)
+    uniform = -np.log(len(counts))
     pairs, floors = chances[kept].astype(float) - uniform, _floors(counts)[items[kept]] - uniform
 
     def log_odds(slope: float, shift: float) -> np.ndarray:

@@ -70,7 +70,7 @@ class Response(Tree):
         if self.choice is None:
             return logits
         liked = nn.log_sigmoid(logits)
-        if not self.choice.rated:  # whatever was chosen was clicked
+        if not self.choice.with_liking:  # then other behaviours count relative to the click
             liked -= liked[..., :1]
         return liked + self.choice.log_chances(observation.history, slate)[..., None] - self.choice.typical
 
@@ -81,7 +81,7 @@ class Response(Tree):
         if self.choice is None:
             return logits
         chosen = self.choice.log_chances(observation.history) - self.choice.typical
-        return chosen + nn.log_sigmoid(logits) if self.choice.rated else chosen
+        return chosen + nn.log_sigmoid(logits) if self.choice.with_liking else chosen
 
     def _taste(self, observation: Observation) -> tuple[Array, Array]:
         out = jnp.asarray(self.network.apply(self.weights, self.profiles, self.vectors, observation))

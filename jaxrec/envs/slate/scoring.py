@@ -51,13 +51,15 @@ def score(data: Dataset, logits: np.ndarray, scored: np.ndarray, places: np.ndar
     behaviours = {
         name: _figures(labels[:, a], expit(logits[:, a]))
         | _figures(labels[:, a], baseline[:, a], prefix="baseline_")
-        | {"rate": float(labels[:, a].mean())}
+        | {"rate": float(labels[:, a].mean()) if len(labels) else None}
         for a, name in enumerate(data.behaviours)
     }
     return behaviours[data.behaviours[0]] | {"behaviours": behaviours}
 
 
 def _figures(labels: np.ndarray, predicted: np.ndarray, prefix: str = "") -> dict[str, float | None]:
+    if not len(labels):
+        return {f"{prefix}{name}": None for name in ("auc", "log_loss", "calibration_error")}
     chances = predicted.astype(float).clip(1e-4, 1 - 1e-4)
     bins = np.array_split((chances - labels)[np.argsort(chances)], CALIBRATION_BINS)
     return {
