@@ -18,6 +18,7 @@ from experiments.common import Experiment
 from experiments.td_common import QUICK
 from jaxrec.envs import Observation
 
+MODELS = [("choice and liking", True), ("liking alone", False)]
 LIKED, ITERATIONS, FITS = 4, 3000, 5
 
 
@@ -87,7 +88,7 @@ def main(coat: Coat) -> None:
     rows = [{"ranker": name, "model": "none"} | ranked(scores, shown) for name, scores in counting.items()]
     for seed in range(1 if coat.quick else FITS):
         shuffled = log.sample(frac=1, random_state=seed)  # the ratings have no times, and ids are no order
-        for model, choice in {"choice and liking": True, "liking alone": False}.items():
+        for model, choice in MODELS[: 1 if coat.quick else None]:
             for name, scores in scores_of(coat, shuffled, choice, seed).items():
                 whole = scores.reindex(index=range(picked.shape[0]), columns=range(picked.shape[1]))
                 rows.append({"ranker": name, "model": model} | ranked(whole.fillna(-1e9).to_numpy(), shown))

@@ -158,7 +158,7 @@ def test_movielens(real_data, tmp_path, optimised_cli):
     ndcg = {name: report["real"][name]["ndcg"] for name in ("popular", "ease", "oracle")}
     assert [ndcg["popular"], ndcg["ease"]] == pytest.approx([0.076, 0.130], abs=0.001)
     optimised_cli(
-        "train", "--env", tmp_path / "sim", "--seeds=1", "--iterations=4000", "--out", tmp_path / "run"
+        "train", "--env", tmp_path / "sim", "--seeds=1", "--iterations=3000", "--out", tmp_path / "run"
     )
     run = jaxrec.load(tmp_path / "run")
     assert ndcg["oracle"] > 0.175 and run.results["ndcg"][0] > ndcg["ease"]
@@ -172,11 +172,11 @@ def test_movielens(real_data, tmp_path, optimised_cli):
     for genre in ("Horror", "Children's", "Musical", "Western"):
         history = [film for film in famous if genre in genres[film]][:8]
         shares.append(np.mean([genre in genres[film] for film in run.recommend(history, k=10)["item"]]))
-    assert np.mean(shares) >= 0.5  # after an eighth of the usual training
+    assert np.mean(shares) >= 0.5  # after a tenth of the usual training
 
 
 def test_grocery_is_calibrated_and_its_oracle_beats_counting(real_data):
     report = jaxrec.fit(real_data / "amazon-2014/grocery_reindexed.tsv.gz").report
     ndcg = [report["real"][name]["ndcg"] for name in ("popular", "ease", "oracle")]
     assert ndcg[:2] == pytest.approx([0.053, 0.075], abs=0.001) and ndcg[2] > 0.16
-    assert report["calibration_error"] < 0.05
+    assert report["calibration_error"] < 0.04
