@@ -83,7 +83,7 @@ def test_every_verb_takes_odd_paths_under_a_tilde(cli, command, demo, train, tra
         assert done.returncode == 0, done.stderr
     assert jaxrec.load(f"{odd}/run").metrics.equals(trained.metrics)
     assert list(real.glob("run/tensorboard/*/events*")) and list(tmp_path.iterdir()) == [real]
-    assert len(list(real.iterdir())) == 7
+    assert len({path.name for path in real.iterdir()} - {"__pycache__"}) == 7
 
 
 @pytest.mark.parametrize("fate", ["renamed", "deleted"])

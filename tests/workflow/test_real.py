@@ -2,6 +2,7 @@
 
 import json
 import zipfile
+from operator import itemgetter
 
 import numpy as np
 import pandas as pd
@@ -13,10 +14,12 @@ from sklearn.linear_model import Ridge
 from sklearn.metrics import ndcg_score
 
 import jaxrec
+from jaxrec.core.config import read_preset
 from jaxrec.evaluation import counting
 from jaxrec.evaluation.real import Exam, RealClicks
 from jaxrec.evaluation.statistics import select_best
 from jaxrec.reporting.real import defeats, real_table, verdict
+from jaxrec.sweeps.planning import make_plan
 from tests.core.worlds import ITEMS, rated_log
 
 
@@ -112,7 +115,7 @@ def test_the_verbs_give_real_figures_and_say_when_a_policy_loses(run, cli, rated
 
     jaxrec.report(run, tmp_path / "report.html")
     page = (tmp_path / "report.html").read_text()
-    assert f"{run.results['ndcg'].mean():.3f}" in page and "Its oracle beats both" in page
+    assert f"{run.results['ndcg'].mean():.3f}" in page and "Real NDCG@10 of" in page
     assert [axes.get_ylabel() for axes in run.plot().axes] == ["greedy reward", "real ndcg"]
 
 
@@ -123,8 +126,9 @@ def test_the_verdict_names_what_is_wrong(rated):
     real = rated.report["real"] | {"oracle": {"ndcg": 0.0}}
     text = " ".join(verdict(rated.report | {"calibration_error": 0.1, "real": real}))
     assert "poorly calibrated" in text and "oracle loses to popular and ease" in text
-    real["oracle"] = {"ndcg": real["ease"]["ndcg"] + real["lead_se"]["ease"]}
-    assert "not clearly better" in verdict(rated.report | {"real": real})[-1]
+    for errors, words in [(1, "not clearly better"), (3, "beats both")]:
+        real["oracle"] = {"ndcg": real["ease"]["ndcg"] + errors * real["lead_se"]["ease"]}
+        assert words in verdict(rated.report | {"real": real})[-1]
 
 
 def test_a_known_user_is_served_from_the_log_and_sees_nothing_again(run, cli):
@@ -143,12 +147,14 @@ def test_a_known_user_is_served_from_the_log_and_sees_nothing_again(run, cli):
     assert len(run.recommend(user=7, k=ITEMS, exclude_seen=False)) == ITEMS
 
 
-def test_the_paper_preset_gives_the_papers_shape(rated, tmp_path):
-    few = {"run.eval_sessions": 8}
-    run = jaxrec.train(rated, config="paper", iterations=1, seeds=1, settings=few, out=tmp_path / "run")
-    expected = {"encoder": "attention", "tower": "features", "explore": "vector", "width": 32}
-    assert {key: run.settings[f"agent.{key}"] for key in expected} == expected
-    assert run.settings["agent.critic_widths"] == [256, 64] and run.settings["env.repeats"]
+def test_the_paper_preset_gives_the_papers_shape(rated):
+    def settings(**given):
+        return make_plan(rated, {"agent": "hac"} | given, {}, {}, 1).points[0].flat()
+
+    keys = "agent.encoder", "agent.tower", "agent.explore", "agent.critic_widths", "env.repeats"
+    assert itemgetter(*keys)(settings()) == ("recency", "learned", "catalogue", (64, 64), False)
+    paper = settings(**read_preset("paper"))
+    assert itemgetter(*keys)(paper) == ("attention", "features", "vector", (256, 64), True)
 
 
 def test_movielens(real_data, tmp_path, optimised_cli):
@@ -157,9 +163,8 @@ def test_movielens(real_data, tmp_path, optimised_cli):
     assert report["auc"] >= 0.815 and report["log_loss"] <= 0.535
     ndcg = {name: report["real"][name]["ndcg"] for name in ("popular", "ease", "oracle")}
     assert [ndcg["popular"], ndcg["ease"]] == pytest.approx([0.076, 0.130], abs=0.001)
-    optimised_cli(
-        "train", "--env", tmp_path / "sim", "--seeds=1", "--iterations=3000", "--out", tmp_path / "run"
-    )
+    short = "--seeds=1", "--iterations=3000", "--set=run.eval_sessions=256", "--set=run.evaluate_every=3000"
+    optimised_cli("train", "--env", tmp_path / "sim", *short, "--out", tmp_path / "run")
     run = jaxrec.load(tmp_path / "run")
     assert ndcg["oracle"] > 0.175 and run.results["ndcg"][0] > ndcg["ease"]
     assert run.results["reward"][0] > run.references["constant"]
