@@ -118,7 +118,9 @@ class _ProgressBar:
     def __init__(self, description: str) -> None:
         self.total = 0
         self.progress = Progress(
-            *Progress.get_default_columns(), DownloadColumn(), console=Console(stderr=True)
+            *Progress.get_default_columns(),
+            DownloadColumn(),
+            console=Console(stderr=True, force_jupyter=False),
         )
         self.task = self.progress.add_task(description, total=None)
 

@@ -201,7 +201,8 @@ def real_references(source: Source) -> dict[str, float]:
 def fit_log(log: Any, reading: DataSettings, model: ModelSettings, **tables: Any) -> Simulator:
     """Reads a log and fits its simulator. `log` and `tables` are the arguments of `load_dataset`."""
     dataset = load_dataset(log, reading, **tables)
-    with Console(stderr=True).status("fitting") as status:
+    # In a notebook, rich's live display would need ipywidgets, and warn on each update without it.
+    with Console(stderr=True, force_jupyter=False).status("fitting") as status:
         simulator = Simulator.fit(dataset, model, status.update)
     simulator.settings.update(reading.replace(url="").flat("data"))  # a URL may hold a password
     return simulator

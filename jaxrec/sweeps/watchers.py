@@ -3,6 +3,7 @@
 import contextlib
 import importlib.util
 from collections.abc import Iterator
+from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
@@ -30,7 +31,8 @@ def users_own(callback: Callback) -> Callback:
 @contextlib.contextmanager
 def progress_bar() -> Iterator[Callback]:
     """A bar on a terminal or in a notebook. A log file gets a line at each point of the curve instead."""
-    console = Console(stderr=True)
+    # A bar in a notebook needs ipywidgets. Without it rich shows only warnings, so plain lines are printed.
+    console = Console(stderr=True, force_jupyter=None if find_spec("ipywidgets") else False)
     live = console.is_terminal or console.is_jupyter
     columns = (
         bars.BarColumn(),
