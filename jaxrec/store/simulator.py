@@ -90,7 +90,7 @@ class Simulator:
         arrays["settings"] = None
         if report["choice"]:
             arrays["response"]["choice"] = Choice(
-                **arrays["response"]["choice"], with_liking=stored["with_liking"]
+                **arrays["response"]["choice"], with_liking=report["liking"]
             )
         arrays["response"] = Response(network, **arrays["response"])
         arrays["histories"] = Histories(**arrays["histories"])
@@ -111,8 +111,6 @@ class Simulator:
             write_arrays(draft / TABLES, arrays | {"events": self.events})
             about: dict[str, Any] = {"name": self.name, "report": self.report, "settings": self.settings}
             about["remembers"] = self.tables.remembers
-            if choice := self.tables.response.choice:
-                about["with_liking"] = choice.with_liking
             write_json(
                 draft / DESCRIPTION,
                 about | {"slate_size": self.tables.catalogue.slate_size, "ids": dataclasses.asdict(self.ids)},

@@ -65,9 +65,8 @@ def evaluate_snapshots(
         return _marked(pd.concat([play(wave, wanted[wave], stream) for wave in wanted]), results)
 
     results, wanted = folder.read("results"), chosen_snapshots(folder, checkpoint)
-    results = results.drop(
-        columns=[*REAL_FIGURES, *REAL_REFERENCES], errors="ignore"
-    )  # `source` decides on those
+    # Real figures belong to the simulator that is evaluated in, which may have others or none.
+    results = results.drop(columns=[*REAL_FIGURES, *REAL_REFERENCES], errors="ignore")
     if checkpoint in PICKED_BY:
         trials, figure = play_all(SELECTION), PICKED_BY[checkpoint]
         if figure not in trials:
