@@ -13,6 +13,8 @@ from jax.experimental.compilation_cache import compilation_cache
 import jaxrec
 from jaxrec.bench.generated import generated_simulator
 from jaxrec.bench.measure import measured
+from jaxrec.bench.training import paper_shape
+from jaxrec.store import lookup
 
 LEARNERS = ["supervised", "dueling-dqn", "a2c", "dqn", "ddpg", "hac", "sqn"]
 
@@ -22,12 +24,10 @@ def time_table(env: str | None, given: Mapping[str, Any], iterations: int | None
     source = env or generated_simulator()
     choices: dict[str, Any] = {"agent": LEARNERS, "agent.td": ["standard", "decomposed"]}
     grid = {key: [given[key]] if key in given else values for key, values in choices.items()}
-    settings = {"run.seeds": 5, **given}
+    settings = paper_shape(lookup.find(source)) | {"run.seeds": 5, **given}
     quiet = warnings.catch_warnings(action="ignore")  # not every learner has both modes
     with tempfile.TemporaryDirectory() as out, quiet, _nothing_cached(), measured() as used:
-        run = jaxrec.sweep(
-            source, grid=grid, iterations=iterations, settings=settings, config="paper", out=f"{out}/run"
-        )
+        run = jaxrec.sweep(source, grid=grid, iterations=iterations, settings=settings, out=f"{out}/run")
         found = {"runs": len(run.results), "iterations": run.settings["run.iterations"]}
         found["compile_s"] = run.timing["trace_seconds"] + run.timing["compile_seconds"]
     return pd.DataFrame([found | used])

@@ -16,13 +16,19 @@ from jaxrec.core.errors import UserError
 from jaxrec.runtime import devices
 from jaxrec.store import lookup
 from jaxrec.store.simulator import simulator_of
+from jaxrec.store.source import Source
 from jaxrec.sweeps.batched import BatchedRuns
 from jaxrec.sweeps.capacity import Footprint, runs_at_once
 from jaxrec.sweeps.planning import make_plan
 from jaxrec.training.loop import Loop, TrainState
 
-PAPER_SHAPE = read_preset("paper") | {"agent": "hac", "run.seeds": 1}
 REPEATS = 3
+
+
+def paper_shape(source: Source) -> dict[str, Any]:
+    """The settings of `--config paper`, less the slate simulator's rules in any other world."""
+    fitted = simulator_of(source) is not None
+    return {key: value for key, value in read_preset("paper").items() if fitted or not key.startswith("env.")}
 
 
 def time_training(case: Mapping[str, Any], iterations: int | None = None) -> dict[str, Any]:
@@ -30,15 +36,13 @@ def time_training(case: Mapping[str, Any], iterations: int | None = None) -> dic
     if iterations is not None and iterations < 1:
         raise UserError("iterations must be at least 1.")
     devices.prepare()
-    values: dict[str, Any] = PAPER_SHAPE | flatten(case)
+    values: dict[str, Any] = {"agent": "hac", "run.seeds": 1} | flatten(case)
     sizes = {key: values.pop(key) for key in ("items", "history") if key in values}
     env = values.pop("env", None)
     source = generated_simulator(**sizes) if sizes or env is None else lookup.find(env)
     learn = values.pop("learn", True)
-    if simulator_of(source) is None:
-        del values["env.repeats"]
     with warnings.catch_warnings(action="ignore"):  # not every learner has critics and a replay
-        plan = make_plan(source, values, {}, {}, 1)
+        plan = make_plan(source, paper_shape(source) | values, {}, {}, 1)
     point, seeds = plan.points[0], len(plan)
     loop = point.loop(source.env(point.env))
     runs_at_once(Footprint.of(loop), 0)  # refuses what cannot fit
