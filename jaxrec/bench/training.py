@@ -61,8 +61,11 @@ def time_training(case: Mapping[str, Any], iterations: int | None = None) -> dic
             at += count
             return (time.perf_counter() - started) / count
 
-        each(1)
-        count = iterations or max(1, round(1 / each(max(1, round(0.2 / each(1))))))
+        def lasting(seconds: float, pace: float) -> int:
+            return max(1, round(seconds / pace / batched.stride)) * batched.stride
+
+        each(batched.stride)
+        count = iterations or lasting(1, each(lasting(0.2, each(batched.stride))))
         seconds = statistics.median(each(count) for _ in range(REPEATS))
 
     return {

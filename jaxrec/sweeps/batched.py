@@ -1,6 +1,7 @@
 """Runs of one program, spread over every device."""
 
 import functools
+import math
 import time
 from collections.abc import Callable, Hashable, Sequence
 from concurrent import futures
@@ -32,6 +33,7 @@ COMPILER_OPTIONS: Any = frozendict(
     # An iteration is some 200 kernels, most too small to fill a GPU. Independent ones can run side by side.
     gpu={"xla_gpu_command_buffer_scheduling_mode": "CONCURRENT"},
 )
+STRIDES = {"gpu": 50}  # see `Loop.advance`
 COMPILERS = futures.ThreadPoolExecutor(max(cores() // 2, 1))  # one compilation keeps about two cores busy
 
 
@@ -60,6 +62,7 @@ class BatchedRuns:
         devices = jax.devices() if jax.process_count() > 1 else jax.devices()[: len(seeds)]
         self.mesh = Mesh(np.array(devices), ("runs",))
         self.count, self.settings = len(seeds), points[0].run
+        self.stride = math.gcd(STRIDES.get(jax.default_backend(), 1), *self.settings.periods())
         self.batch_size = len(devices) * lanes(self.count, len(devices), env)
         loop = Loop(env.replace(settings=None), points[0].agent, self.settings.sessions, self.settings.batch)
         self.shared = self._put(loop.replace(agent=None, log=log), SHARED)
@@ -72,7 +75,7 @@ class BatchedRuns:
     def prepare(self) -> None:
         """Sets every program of a training run compiling, on other threads."""
         states = self._start(_init, None)
-        self._start(_advance, states, 0, 0, 0)
+        self._start(_Advance(self.stride), states, 0, 0, 0)
         policies = self._start(_policy, states)
         self._start(_player(self.settings.eval_sessions), policies, 0, 0, 0)
         if self.real:
@@ -83,7 +86,11 @@ class BatchedRuns:
 
     def advance(self, states: Sharded, start: int, stop: int) -> Sharded:
         """Consumes `states`."""
-        return jax.block_until_ready(self.call(_advance, states, start, stop, self.settings.log_every))
+        whole = stop - (stop - start) % self.stride
+        for stride, first, end in ((self.stride, start, whole), (1, whole, stop)):
+            if first < end:
+                states = self.call(_Advance(stride), states, first, end, self.settings.log_every)
+        return jax.block_until_ready(states)
 
     def policies(self, states: Sharded) -> Sharded:
         return self.call(_policy, states)
@@ -173,7 +180,7 @@ def _program(function: Callable, mesh: Mesh, _edition: Hashable) -> Any:
     specs = SHARED, SPLIT, SPLIT, SHARED
     sharded = jax.shard_map(on_device, mesh=mesh, in_specs=specs, out_specs=SPLIT, check_vma=False)
     places = tuple(NamedSharding(mesh, spec) for spec in specs)
-    donated = 2 if function is _advance else ()
+    donated = 2 if isinstance(function, _Advance) else ()
     return jax.jit(sharded, in_shardings=places, out_shardings=places[1], donate_argnums=donated)
 
 
@@ -181,8 +188,13 @@ def _init(loop: Loop, seed: Array, _: None) -> TrainState:
     return loop.init(seed)
 
 
-def _advance(loop: Loop, _: Array, state: TrainState, start: Array, stop: Array, window: Array) -> TrainState:
-    return loop.advance(state, start, stop, window)
+class _Advance(NamedTuple):
+    stride: int
+
+    def __call__(
+        self, loop: Loop, _: Array, state: TrainState, start: Array, stop: Array, window: Array
+    ) -> TrainState:
+        return loop.advance(state, start, stop, window, self.stride)
 
 
 def _policy(loop: Loop, _: Array, state: TrainState) -> Any:

@@ -88,10 +88,10 @@ class WaveRunner:
         settings, total = self.settings, self.settings.iterations
         self.iteration, self.states = self._restore()
         self._tell(0.0, [], self._evaluate() if self.iteration == 0 else [])
-        pace, saved_at, chunks = 1, time.monotonic(), []
+        strides, saved_at, chunks = 1, time.monotonic(), []
         while self.iteration < total:
-            periods = filter(None, (settings.log_every, settings.evaluate_every, settings.checkpoint_every))
-            stop = min(total, self.iteration + pace, *((self.iteration // n + 1) * n for n in periods))
+            pauses = ((self.iteration // n + 1) * n for n in settings.periods())
+            stop = min(self.iteration + strides * self.batched.stride, *pauses)
             started = time.perf_counter() - self.batched.seconds["compile"]
             self.states = self.batched.advance(self.states, self.iteration, stop)
             chunks.append(
@@ -102,8 +102,8 @@ class WaveRunner:
             metrics = self._log() if self._due(settings.log_every) else []
             self._tell(1 / each, metrics, self._evaluate() if self._due(settings.evaluate_every) else [])
             overdue = int(time.monotonic() - saved_at > SAVE_SECONDS)
-            pace, overdue, stopping = agree(
-                max(1, int(CHUNK_SECONDS / each)), overdue, max(self.signals, default=0)
+            strides, overdue, stopping = agree(
+                max(1, int(CHUNK_SECONDS / each / self.batched.stride)), overdue, max(self.signals, default=0)
             )
             if stop < total and (stopping or overdue or self._due(settings.checkpoint_every)):
                 self._save()

@@ -105,16 +105,31 @@ class Loop(Tree):
         return state._replace(sessions=sessions, running=running, failed_at=failed_at), metrics
 
     def advance(
-        self, state: TrainState, start: Array | int, stop: Array | int, window: Array | int = 2**30
+        self,
+        state: TrainState,
+        start: Array | int,
+        stop: Array | int,
+        window: Array | int = 2**30,
+        stride: int = 1,
     ) -> TrainState:
-        """Iterations `start` to `stop` - 1. Their metrics add up in `totals`, afresh every `window`."""
+        """Iterations `start` to `stop` - 1. Their metrics add up in `totals`, afresh every `window`.
+
+        Their number must be a multiple of `stride`. A GPU waits for the host at each turn of a loop of
+        unknown length, and so only once in a stride.
+        """
 
         def body(iteration: Array, state: TrainState) -> TrainState:
             after, metrics = self.iterate(state._replace(totals={}), iteration)
             carried = jax.tree.map(lambda x: jnp.where(iteration % window > 0, x, 0), state.totals)
             return after._replace(totals={name: carried[name].add(x) for name, x in metrics.items()})
 
-        return jax.lax.fori_loop(jnp.int32(start), jnp.int32(stop), body, state)
+        def one_stride(number: Array, state: TrainState) -> TrainState:
+            first = start + number * stride
+            return jax.lax.fori_loop(0, stride, lambda n, state: body(jnp.int32(first + n), state), state)
+
+        if stride == 1:
+            return jax.lax.fori_loop(jnp.int32(start), jnp.int32(stop), body, state)
+        return jax.lax.fori_loop(jnp.int32(0), jnp.int32((stop - start) // stride), one_stride, state)
 
     def _world(self, learner: Any) -> Environment:
         return as_seen_by(self.env, self.agent, self.agent.policy(learner))

@@ -26,3 +26,7 @@ class RunSettings(Settings):
 
     memory_gb: float = setting(0.0, "Memory for a wave of runs; 0 takes a safe share of what is free.", low=0)
     keep_gb: float = setting(2.0, "A sweep with more replay than this drops that of finished runs.", low=0)
+
+    def periods(self) -> list[int]:
+        """Training pauses for the host at every multiple of each of these."""
+        return [n for n in (self.iterations, self.log_every, self.evaluate_every, self.checkpoint_every) if n]

@@ -30,7 +30,7 @@ def test_a_numeric_grid_compiles_once_and_leaves_each_seed_its_own_stream(train,
     )
     rate, sigma = trained.settings["agent.rate"], trained.settings["agent.sigma"]
     swept = train(grid={"agent.rate": [0, 1e-4, rate], "agent.sigma": [sigma, 0.1, 1]}, seeds=4)
-    assert compiled.count(batched._advance) == 1
+    assert compiled.count(batched._Advance(1)) == 1
     results = swept.results
     assert len(results) == 36 and results["reward"].nunique() > 30
     same = results[
