@@ -79,6 +79,9 @@ class Agent[State](Settings):
         """The carry after `step`, given the one in `step.observation`. Its action has no vector."""
         raise NotImplementedError
 
+    def check_world(self, catalogue: Catalogue) -> None:
+        """Raises `UserError` if this learner has no meaning in such a world."""
+
     def check_logged(self) -> None:
         """Raises `UserError` if learning needs more than a log holds: slates and responses, shuffled."""
         if self.memory().needs_order:

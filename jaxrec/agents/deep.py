@@ -17,6 +17,7 @@ from jaxrec.agents.base import Metrics, ReplayAgent
 from jaxrec.agents.parts.exploration import CatalogueNoise, Exploration, GaussianNoise
 from jaxrec.agents.parts.network import Network, Networks
 from jaxrec.agents.parts.objective import checked_losses
+from jaxrec.agents.parts.recall import Recall
 from jaxrec.agents.parts.slates import Ranking, SlateHead, TopK
 from jaxrec.agents.parts.weights import Weights, annealed_adam
 from jaxrec.core.catalogue import Catalogue
@@ -36,6 +37,7 @@ class DeepAgent(ReplayAgent[Weights]):
     tower: str = setting("features", "Item vectors: fixed features, or learned.", choices=TOWERS)
     width: int = setting(32, "Size of the state.", low=1, high=4096)
     user_id: bool = setting(False, "Learn a vector for each user, beside the profile.")
+    recall: bool = setting(False, "Also read running sums of the session's own slates and responses.")
     sigma: float = setting(0.06, "Standard deviation of the noise on the preference vector.", low=0, high=1e3)
     explore: str = setting(
         "vector", "`catalogue` also adds noise to every item's score.", choices=("vector", "catalogue")
@@ -90,17 +92,27 @@ class DeepAgent(ReplayAgent[Weights]):
         vector, score = self.preference(net, state).vector, self.ranker(net).all_scores
         return Ranking(state, vector, score, banned, self.slate_head(net), net.catalogue.slate_size)
 
+    def ranking_of(self, net: Network, observation: Observation, banned: Array | None = None) -> Ranking:
+        """`ranking` for sessions that are not yet encoded."""
+        return self.ranking(net, net.encode(observation), banned)._replace(observation=observation)
+
     def log_prob(self, net: Network, state: Array, batch: Transition) -> Array:
         """[B] the log probability that exploring with `net` takes the batch's actions, with its gradient."""
         ranking = self.ranking(net, state, net.catalogue.all_bans(batch.observation, batch.action.banned))
-        return self.exploration().log_prob(ranking, batch.action)
+        return self.exploration().log_prob(ranking._replace(observation=batch.observation), batch.action)
+
+    def initial_carry(self, catalogue: Catalogue, sessions: int) -> Any:
+        return Recall.blank(catalogue, sessions) if self.recall else None
+
+    def remember(self, policy: Any, catalogue: Catalogue, step: Transition) -> Any:
+        return step.observation.carry.after(catalogue, step)
 
     def init(self, key: Array, catalogue: Catalogue) -> Weights:
         observation = catalogue.blank(1)._replace(carry=self.initial_carry(catalogue, 1))
 
         # Running everything once creates exactly the heads that are used.
         def use(net: Network) -> Metrics:
-            action = self.exploration().act(key, self.ranking(net, net.encode(observation)))
+            action = self.exploration().act(key, self.ranking_of(net, observation))
             batch = _blank_step(observation, action)._replace(keys=key[None])
             if self.memory().rollout:
                 batch = jax.tree.map(lambda x: x[None], batch)
@@ -120,7 +132,7 @@ class DeepAgent(ReplayAgent[Weights]):
         banned: Array | None = None,
     ) -> Action:
         net, exploration = self.network(state.params, catalogue), self.exploration()
-        action = exploration.act(key, self.ranking(net, net.encode(observation), banned))
+        action = exploration.act(key, self.ranking_of(net, observation, banned))
         if exploration.depends_on_bans:
             return action._replace(banned=catalogue.further_bans(observation, banned))
         return action
@@ -140,8 +152,7 @@ class DeepAgent(ReplayAgent[Weights]):
         return {name: weights for name, weights in state.averaged.items() if name in state.served}
 
     def scores(self, policy: dict, catalogue: Catalogue, observation: Observation) -> Array:
-        net = self.network(policy, catalogue)
-        return self.ranking(net, net.encode(observation)).scores()
+        return self.ranking_of(self.network(policy, catalogue), observation).scores()
 
     @full_precision()
     def recommend(
@@ -156,7 +167,7 @@ class DeepAgent(ReplayAgent[Weights]):
         if type(head := self.slate_head(net)) is TopK:  # then `scores` decides, which a subclass may change
             return super().recommend(policy, catalogue, observation, k, banned)
         banned = catalogue.all_bans(observation, banned)
-        return head.choose(self.ranking(net, net.encode(observation), banned)._replace(size=k))
+        return head.choose(self.ranking_of(net, observation, banned)._replace(size=k))
 
     def _rate_of_each(self, params: dict) -> dict:
         def within(weights: Any, rate: float) -> Any:

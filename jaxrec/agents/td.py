@@ -17,11 +17,13 @@ from jaxrec.agents.deep import DeepAgent
 from jaxrec.agents.parts.critics import VectorCritic
 from jaxrec.agents.parts.network import Network, Networks
 from jaxrec.agents.parts.td import TD, Values
+from jaxrec.agents.parts.weights import Weights
 from jaxrec.core.catalogue import Catalogue
 from jaxrec.core.errors import UserError
 from jaxrec.core.experience import Action, Observation, Transition
 from jaxrec.core.settings import setting
 from jaxrec.networks import MLP, Preference
+from jaxrec.replay import Memory, NStepReplay
 
 
 class Replayed(NamedTuple):
@@ -51,6 +53,8 @@ class TDAgent(DeepAgent):
         "decomposed", "How values are learned.", choices=("decomposed", "standard"), method=True, label=True
     )
     gamma: float = setting(0.9, "Discount.", low=0, high=1)
+    n_step: int = setting(1, "Steps of reward that a target adds up before it bootstraps.", low=1, high=100)
+    reward_scale: float = setting(1.0, "Multiplies rewards as it learns. Values near 1 learn best.", above=0)
     critic_widths: tuple[int, ...] = setting((64, 64), "Hidden layers of V and Q.", low=1, high=16384)
     v_rate: float = setting(1e-3, "Learning rate of V.", low=0)
     q_rate: float = setting(1e-3, "Learning rate of Q.", low=0)
@@ -124,19 +128,39 @@ class TDAgent(DeepAgent):
     def rates(self) -> Mapping[str, float]:
         return {"v": self.v_rate, "q": self.q_rate}
 
-    def losses(self, nets: Networks, batch: Transition) -> Metrics:
-        td, net = self.td_learning(), nets.online
-        state, after = net.encode(batch.observation), nets.target.encode(batch.successor)
-        shaped = _with_gradient_scaled(state, self.shaping)
-        values = Values(
+    def memory(self) -> Memory:
+        if self.n_step == 1:
+            return super().memory()
+        return NStepReplay(self.replay_size, self.n_step, self.gamma, updates=self.updates)
+
+    def update(self, state: Weights, catalogue: Catalogue, batch: Transition) -> tuple[Weights, Metrics]:
+        rewards, own = jax.tree.map(lambda x: self.reward_scale * x, (batch.rewards, batch.own_reward))
+        return super().update(state, catalogue, batch._replace(rewards=rewards, own_reward=own))
+
+    def shaped[State](self, state: State) -> State:
+        """`state` as a value reads it: only `shaping` of the gradient passes."""
+        return _with_gradient_scaled(state, self.shaping)
+
+    def td_values(self, nets: Networks, batch: Transition, state: Array) -> Values:
+        """The values that the TD component compares. `state` is the online encoder's."""
+        net, after, shaped = nets.online, nets.target.encode(batch.successor), self.shaped(state)
+        return Values(
             # In decomposed TD, V only follows Q, so it has nothing to teach the encoder.
-            v=lambda: net.v(stop_gradient(state) if td.decomposed else shaped),
+            v=lambda: net.v(stop_gradient(state) if self.td_learning().decomposed else shaped),
             q=lambda: self.q(net, shaped, batch.action),
             next_v=lambda: nets.target.v(after),
             next_q=lambda: self._next_q(nets, batch.successor, after),
         )
-        log_prob = self.log_prob(net, state, batch)
-        beta = self.ratio(log_prob, batch.action) if self.beta else jnp.ones(len(log_prob))
+
+    def state_weights(self, log_prob: Array, action: Action) -> Array:
+        """[B] each transition's weight in stateTD."""
+        return self.ratio(log_prob, action) if self.beta else jnp.ones(len(log_prob))
+
+    def losses(self, nets: Networks, batch: Transition) -> Metrics:
+        td, net = self.td_learning(), nets.online
+        state = net.encode(batch.observation)
+        values, log_prob = self.td_values(nets, batch, state), self.log_prob(net, state, batch)
+        beta = self.state_weights(log_prob, batch.action)
         metrics, advantage = td.losses(values, batch, beta)
         if td.decomposed:
             metrics |= stop_gradient(_discrepancy(log_prob, batch.action, beta))

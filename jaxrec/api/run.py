@@ -14,7 +14,7 @@ lazy from matplotlib.figure import Figure
 from jaxrec.core.config import Values, flatten
 from jaxrec.core.errors import UserError
 from jaxrec.core.files import user_path, with_home
-from jaxrec.evaluation.results import REFERENCES, environment_keys
+from jaxrec.evaluation.results import environment_keys, reference_columns
 from jaxrec.runtime import devices
 from jaxrec.runtime.verbs import verb
 from jaxrec.serving.policy import Policy
@@ -80,8 +80,9 @@ class Run:
 
     @property
     def references(self) -> dict[str, float]:
-        """The mean session reward of the four reference policies, in the first run's environment."""
-        return self.results.loc[0, list(REFERENCES)].to_dict()
+        """The mean session reward of each reference policy, in the first run's environment."""
+        results = self.results
+        return results.loc[0, reference_columns(results)].to_dict()
 
     @property
     def simulator_report(self) -> dict[str, Any] | None:

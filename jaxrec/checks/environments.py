@@ -51,7 +51,8 @@ def _check_one_step(env: Environment) -> None:
     logits = env.click_logits(state)
     require(logits.shape == (SESSIONS, items), "click_logits must have shape [sessions, items]")
     require(
-        np.allclose(jnp.take_along_axis(env.chance(logits), slate, 1), step.chances, atol=1e-3),
+        env.catalogue.clicks != "independent"
+        or np.allclose(jnp.take_along_axis(env.chance(logits), slate, 1), step.chances, atol=1e-3),
         "chances must agree with click_logits",
     )
     require(

@@ -57,6 +57,9 @@ class Catalogue(Tree):
     """The width of `Observation.candidates`, or 0 if every item is on offer."""
     response_count: int = static(default=0, kw_only=True)
     """The numbers for each slate position in `Observation.responses`, or 0 if there are none."""
+    clicks: str = static(default="independent", kw_only=True)
+    """What a click depends on: its item alone ("independent"), also its place and the rest of the slate
+    ("by_position"), or a choice of at most one item ("single")."""
     tastes: bool = static(default=False, kw_only=True)
     """Whether a row of `users` ends with the direction [F] of the items that its user likes."""
     vectors: Array | None = dataclasses.field(default=None, kw_only=True)

@@ -82,9 +82,10 @@ def read_config(path: str | Path | None) -> dict[str, Any]:
 
 
 def read_preset(name: str) -> dict[str, Any]:
-    """The flat settings in a file of `jaxrec/presets`, or none if there is no such file."""
+    """The flat settings in a file of `jaxrec/presets`, over those of any that it `extends`."""
     path = PRESETS / f"{name}.toml"
-    return flatten(read_config(path)) if path.is_file() else {}
+    own = flatten(read_config(path)) if path.is_file() else {}
+    return read_preset(own.pop("extends")) | own if "extends" in own else own
 
 
 def parse_value(text: str) -> Any:

@@ -58,6 +58,15 @@ class Step(NamedTuple):
         return self.left | self.timed_out
 
 
+class Shortlist(NamedTuple):
+    """The items that a slate was picked from."""
+
+    items: Array
+    """[B, any]"""
+    scores: Array
+    """[B, any], with -inf for those that could not be shown."""
+
+
 class Action(NamedTuple):
     """What a learner did."""
 
@@ -69,6 +78,8 @@ class Action(NamedTuple):
     """[B] log probability (or density) of the action under the policy that acted; NaN if a log lacks it."""
     banned: Array | None = None
     """[B, any] offered items that could not be shown, where `log_prob` depends on them."""
+    shortlist: Shortlist | None = None
+    """Where `log_prob` is that of picking the slate from a shortlist."""
 
     @classmethod
     def plain(cls, slate: Array) -> Self:

@@ -1,5 +1,6 @@
 """The data sets that are downloaded by name."""
 
+import copy
 import hashlib
 import re
 import sys
@@ -59,7 +60,7 @@ NAMED_SETS = {
 
 
 def download(name: str, settings: DataSettings) -> Path:
-    """The cached file of a named data set, fetched first if it is not there or fails its checksum."""
+    """The file of a named data set, from where `settings` say."""
     known = NAMED_SETS[name]
     url, checksum = settings.url or known.url, settings.checksum or known.checksum
     if not re.fullmatch(r"none|md5:[0-9a-fA-F]{32}|sha256:[0-9a-fA-F]{64}", checksum):
@@ -68,6 +69,14 @@ def download(name: str, settings: DataSettings) -> Path:
         raise UserError(
             f"data.url must begin with http:// or https://, not {url!r}. Give a local file as the data."
         )
+    advice = "Or set data.url to a mirror, or download the file yourself and give its path."
+    mirrored = copy.replace(known, url=url, checksum=checksum)
+    return fetch(name, mirrored, advice, "Or set data.checksum if this copy is meant to differ.")
+
+
+def fetch(name: str, known: NamedSet, if_unreachable: str, if_different: str = "") -> Path:
+    """The cached file, fetched first if it is not there or fails its checksum. Errors end with the advice."""
+    url, checksum = known.url, known.checksum
     print(f"Terms of {name}: {known.terms}.\nCite: {known.citation}.", file=sys.stderr)
 
     # Copies with one checksum are one file, wherever they came from.
@@ -82,20 +91,19 @@ def download(name: str, settings: DataSettings) -> Path:
             pooch.retrieve(
                 url,
                 known_hash=None if checksum == "none" else checksum,
-                fname=file.name if file.suffix else Path(known.url).name,
+                fname=file.name if file.suffix else Path(NAMED_SETS.get(name, known).url).name,
                 path=folder,
                 downloader=pooch.HTTPDownloader(progressbar=bar, timeout=TIMEOUT_SECONDS),
             )
         )
     except OSError as error:  # the errors of requests are among these
         raise UserError(
-            f"Cannot download {name} from {url}: {_cause(error)}. Try again, set data.url to a mirror, "
-            "or download the file yourself and give its path."
+            f"Cannot download {name} from {url}: {_cause(error)}. Try again. {if_unreachable}"
         ) from error
     except ValueError as error:
         raise UserError(
             f"The download from {url} does not have the checksum {checksum}, and was deleted. "
-            "Try again, or set data.checksum if this copy is meant to differ."
+            f"Try again. {if_different or if_unreachable}"
         ) from error
     finally:
         bar.close()

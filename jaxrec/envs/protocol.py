@@ -89,6 +89,10 @@ class Environment(Tree):
         """[B, any] items not to show now (`PADDING` bans nothing). By default, all but the candidates."""
         return self.catalogue.not_offered(self.observe(state))
 
+    def planner(self, state: State) -> Array | None:
+        """[B, K] the slates of a hand-written policy that looks ahead, if there is one: a fifth reference."""
+        return None
+
     def training_histories(self) -> Array:
         """[users, H] what features may be fitted on: by default, a sample of training's start states."""
         return self.observe(self.reset(jax.random.key(0), TRAINING_SAMPLE)).history

@@ -61,5 +61,10 @@ class Wrapper(Environment):
             return banned
         return self.catalogue.all_bans(self.observe(state), banned)
 
+    def planner(self, state: State) -> Array | None:
+        """The inner world's, unless this one changes what may be shown."""
+        same_rules = type(self).observe is Wrapper.observe and type(self).banned is Wrapper.banned
+        return self.inner.planner(state) if same_rules else None
+
     def training_histories(self) -> Array:
         return self.inner.training_histories()

@@ -1,4 +1,4 @@
-"""The four policies that every result stands beside."""
+"""The four policies that every result stands beside, and a world's own planner."""
 
 import functools
 from collections.abc import Callable
@@ -12,7 +12,7 @@ from jax import Array
 from jaxrec.core import tracing
 from jaxrec.core.settings import Settings
 from jaxrec.envs.protocol import Environment, State
-from jaxrec.evaluation.results import REFERENCES
+from jaxrec.evaluation.results import PLANNER, REFERENCES
 from jaxrec.evaluation.sessions import REPORTED, Outcomes, figures, play, session_key, start_states
 from jaxrec.ops.arrays import length
 from jaxrec.ops.topk import best_items, block_size
@@ -83,10 +83,26 @@ def play_references(env: Environment, key: Array, sessions: int) -> Outcomes:
     )
 
 
+def has_planner(env: Environment) -> bool:
+    return jax.eval_shape(lambda env: env.planner(env.reset(jax.random.key(0), 1)), env) is not None
+
+
+def planner_slates(env: Environment, _: Array, state: State) -> Array:
+    """[B, K], from a world that `has_planner`."""
+    return jnp.asarray(env.planner(state))
+
+
+@functools.partial(tracing.jit, static_argnames="sessions")
+def play_planner(env: Environment, key: Array, sessions: int) -> Outcomes:
+    return play(env, functools.partial(planner_slates, env), key, sessions)
+
+
 def reference_figures(env: Environment, key: Array, sessions: int) -> dict[str, float]:
     """Each reference's mean reward and click rate, and the standard error of oracle minus constant."""
     outcomes = jax.device_get(play_references(env, key, sessions))
     each = {name: figures(Outcomes(*(x[i] for x in outcomes))) for i, name in enumerate(REFERENCES)}
+    if has_planner(env):
+        each[PLANNER] = figures(play_planner(env, key, sessions))
     gaps = outcomes.reward[3] - outcomes.reward[2]
     return (
         {name: found["reward"] for name, found in each.items()}

@@ -9,6 +9,7 @@ from jaxrec.core.errors import unknown
 from jaxrec.evaluation.inference import UNBOUNDED, Bounds
 
 REFERENCES = ("random", "popular", "constant", "oracle")  # a table need not have every one
+PLANNER = "planner"  # a fifth, in the worlds that have one
 # A fitted simulator with held-out clicks adds these figures, and those of two recommenders that only count.
 REAL_FIGURES = ("ndcg", "recall", "validation_ndcg")
 COUNTING = ("popular", "ease")
@@ -21,7 +22,7 @@ BOUNDS: frozendict[str, Bounds] = frozendict(
 
 def reference_columns(table: pd.DataFrame) -> list[str]:
     """The columns that hold a reference policy's mean reward."""
-    return [name for name in REFERENCES if name in table]
+    return [name for name in (*REFERENCES, PLANNER) if name in table]
 
 
 def setting_columns(table: pd.DataFrame) -> list[str]:

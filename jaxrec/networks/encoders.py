@@ -93,3 +93,25 @@ class SasrecEncoder(nn.Module):
     def feed_forward(self, x: Array) -> Array:
         x = nn.LayerNorm()(x)
         return nn.LayerNorm()(x + MLP([2 * self.width], self.width)(x))
+
+
+@ENCODERS.register("gru")
+class GruEncoder(nn.Module):
+    """Reads the history in order with a gated recurrent unit, as GRU4Rec does (Hidasi et al., 2016)."""
+
+    width: int
+
+    @nn.compact
+    def __call__(self, profile: Array, items: Array, present: Array) -> Array:
+        # Only the state's own products must wait for the step before. Flax's cell would repeat the items' too.
+        inputs = nn.Dense(3 * self.width)(items.swapaxes(0, 1))
+        weights = self.param("recurrent", nn.initializers.orthogonal(), (self.width, 3 * self.width))
+
+        def read(state: Array, step: tuple[Array, Array]) -> tuple[Array, None]:
+            new, old = jnp.split(step[0], 3, -1), jnp.split(state @ weights, 3, -1)
+            reset, keep = nn.sigmoid(new[0] + old[0]), nn.sigmoid(new[1] + old[1])
+            after = keep * state + (1 - keep) * jnp.tanh(new[2] + reset * old[2])
+            return jnp.where(step[1][:, None], after, state), None
+
+        last, _ = lax.scan(read, jnp.zeros((len(items), self.width), inputs.dtype), (inputs, present.T))
+        return nn.LayerNorm()(nn.Dense(self.width)(jnp.concatenate([last, profile], -1)))

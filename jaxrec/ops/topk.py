@@ -58,6 +58,27 @@ def _pick(values: Array, places: Array) -> Array:
     return jnp.take_along_axis(values, places, 0, mode="clip")
 
 
+def pick_in_turn(rescore: Callable[[Array, Array], Array], allowed: Array, k: int) -> tuple[Array, Array]:
+    """k different columns [B, k] of `allowed` [B, C], each the best given those before it, and their scores.
+
+    `rescore` maps which are picked so far [B, C] and the turn (from 0) to scores [B, C].
+    """
+    columns = jnp.arange(allowed.shape[1], dtype=jnp.float32)
+
+    def pick(picked: Array, turn: Array) -> tuple[Array, tuple[Array, Array]]:
+        scores = jnp.where(allowed, rescore(picked, turn), -jnp.inf)
+        # A banned column comes after every allowed one, but before one that is already picked.
+        open_scores = jnp.where(picked, -jnp.inf, jnp.maximum(scores, jnp.finfo(scores.dtype).min))
+        # As in `_one_by_one`, two maxima beat an argmax.
+        place = -jnp.where(open_scores == open_scores.max(1, keepdims=True), -columns, -columns[-1]).max(1)
+        column = place.astype(jnp.int32)
+        score = jnp.take_along_axis(scores, column[:, None], 1, mode="clip")[:, 0]
+        return picked | (columns == place[:, None]), (column, score)
+
+    places, scores = lax.scan(pick, jnp.zeros(allowed.shape, bool), jnp.arange(k))[1]
+    return places.T, scores.T
+
+
 def linear_scores(vectors: Array, table: Array, bias: Array) -> Array:
     """[B, N] = `vectors` [B, F] · `table` [N, F] + `bias` [N], laid out as `top_k` reads it."""
     return (lax.optimization_barrier(table @ vectors.T) + bias[:, None]).T

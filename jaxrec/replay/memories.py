@@ -14,6 +14,7 @@ from jax import Array
 from jaxrec.core.catalogue import Catalogue
 from jaxrec.core.experience import Transition
 from jaxrec.ops.arrays import length, where_sessions
+from jaxrec.ops.sampling import distinct
 from jaxrec.replay import ring
 
 
@@ -65,6 +66,23 @@ class Rollout(Memory):
     @property
     def rollout(self) -> int:
         return self.steps
+
+
+class Minibatches(Rollout):
+    """A rollout of which each update gets some whole sessions: about `run.batch` transitions in all."""
+
+    def sample(
+        self,
+        key: Array,
+        stored: Any,
+        catalogue: Catalogue,
+        fresh: Transition,
+        iteration: Array | int,
+        size: int,
+    ) -> Transition:
+        sessions = fresh.left.shape[1]
+        chosen = distinct(key, 1, sessions, min(max(size // self.steps, 1), sessions))[0]
+        return jax.tree.map(lambda x: jnp.take(x, chosen, 1, mode="clip"), fresh)
 
 
 @dataclasses.dataclass(frozen=True)

@@ -15,7 +15,8 @@ from jaxrec.core import tracing
 from jaxrec.core.catalogue import Catalogue
 from jaxrec.core.errors import UserError
 from jaxrec.envs.protocol import Environment, State
-from jaxrec.evaluation.references import REFERENCES, fixed_rankings, reference_slates
+from jaxrec.evaluation.references import fixed_rankings, has_planner, planner_slates, reference_slates
+from jaxrec.evaluation.results import PLANNER, REFERENCES
 from jaxrec.evaluation.sessions import REPORTED, greedy, session_key, start_states
 from jaxrec.serving.policy import Policy
 from jaxrec.training.carry import as_seen_by
@@ -38,6 +39,10 @@ def simulated_log(env: Environment, users: int, policy: str | Policy, seed: int)
             env, _start(env, session_key(REPORTED), RunSettings.eval_sessions)
         )
         choose = Partial(_reference, rankings, REFERENCES.index(policy))
+    elif policy == PLANNER:
+        if not has_planner(env):
+            raise UserError("This world has no hand-written planner.")
+        choose = Partial(planner_slates)
     else:
         if isinstance(policy, str):
             agent = AGENTS[policy]()
@@ -51,7 +56,7 @@ def simulated_log(env: Environment, users: int, policy: str | Policy, seed: int)
 def named_policies() -> list[str]:
     """The references, and the learners that need no training."""
     return list(
-        dict.fromkeys([*REFERENCES, *(name for name, kind in AGENTS.items() if issubclass(kind, Fixed))])
+        dict.fromkeys([*REFERENCES, PLANNER, *(name for name, kind in AGENTS.items() if issubclass(kind, Fixed))])
     )
 
 

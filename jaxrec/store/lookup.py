@@ -7,12 +7,12 @@ from typing import Any
 
 from filelock import FileLock
 
-import jaxrec.envs.recogym  # noqa: F401  (registers its name)
 from jaxrec.core.config import hides, section
 from jaxrec.core.errors import UserError, unknown
 from jaxrec.core.files import cache_folder, with_home
 from jaxrec.core.settings import Settings
 from jaxrec.core.version import __version__
+from jaxrec.envs import coat, recogym, recsim, sardine  # noqa: F401  (they register their names)
 from jaxrec.envs.protocol import ENVIRONMENTS, Environment
 from jaxrec.envs.slate.response import ModelSettings
 from jaxrec.envs.wrappers import WRAPPERS

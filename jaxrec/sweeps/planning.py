@@ -6,7 +6,7 @@ import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from jaxrec.agents import AGENTS
+from jaxrec.agents import AGENTS, Agent
 from jaxrec.core.config import read_preset, section
 from jaxrec.core.errors import MeaninglessError, UserError, unknown
 from jaxrec.core.settings import Settings
@@ -60,10 +60,10 @@ def make_plan(
     for fixed, drawn in itertools.product(combinations, draws):
         try:
             given = _applicable({**base, **fixed, **drawn}, "agent" in swept, notices)
-            preset = section(presets, f"learners.{given['agent']}")
-            points.append(
-                Point.build({f"agent.{key}": value for key, value in preset.items()} | given, source)
-            )
+            point = Point.build(_preset_for(given["agent"], presets) | given, source)
+            if type(point.agent).check_world is not Agent.check_world:  # else the world need not be built yet
+                point.agent.check_world(source.env(point.env).catalogue)
+            points.append(point)
         except MeaninglessError as error:
             if not skipping:
                 raise
@@ -76,11 +76,24 @@ def make_plan(
 
 
 def _world_presets(source: Source) -> dict[str, Any]:
-    """Those of the world inside any wrappers, or else of the nearest world that it is a subclass of."""
+    """Those of the world inside any wrappers, or else of the nearest world that it is a subclass of.
+
+    A world such as sardine/SlateTopK-Bored that has none of its own takes those of its family.
+    """
     inner, _ = unwrapped(source)
     kinds = inner.kind.__mro__ if isinstance(inner, Generated) else (SlateEnv,)
     names = ["fitted" if kind is SlateEnv else vars(kind).get("name") for kind in kinds]
-    return next(filter(None, (read_preset(f"worlds/{name}") for name in names if name)), {})
+    files = [f"worlds/{part}" for name in names if name for part in (name, name.partition("/")[0])]
+    return next(filter(None, map(read_preset, files)), {})
+
+
+def _preset_for(agent: str, presets: Mapping[str, Any]) -> dict[str, Any]:
+    """The world's `run.*` keys, under the learner's own. A learner's bare key is an `agent.*` one."""
+    own = {key if "." in key else f"agent.{key}": x for key, x in section(presets, f"learners.{agent}").items()}
+    for key in own:
+        if not key.startswith("agent.") and key not in SWEEPABLE:
+            raise UserError(f"learners.{agent}.{key} cannot differ between learners. Set {key} for all.")
+    return {key: value for key, value in presets.items() if key.startswith("run.")} | own
 
 
 def _check_names(keys: list[str], source: Source, agents: list[str]) -> None:

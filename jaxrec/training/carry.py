@@ -46,5 +46,8 @@ class Carrying(Wrapper):
     def click_logits(self, state: State) -> Array:
         return self.inner.click_logits(state[0])
 
+    def planner(self, state: State) -> Array | None:
+        return self.inner.planner(state[0])
+
     def banned(self, state: State) -> Array | None:
         return self.inner.banned(state[0])

@@ -68,11 +68,14 @@ class CatalogueNoise(GaussianNoise):
 
     def draw(self, key: Array, ranking: Ranking) -> tuple[Array, Array]:
         vector_key, item_key = jax.random.split(key)
-        items = jax.eval_shape(ranking.scores).shape[1]
-        noise = jax.lax.optimization_barrier(
-            self.temperature * jax.random.gumbel(item_key, (items,), jnp.float32)
-        )
-        return super().draw(vector_key, ranking._replace(score=lambda *given: ranking.score(*given) + noise))
+        return super().draw(vector_key, with_item_noise(item_key, ranking, self.temperature))
+
+
+def with_item_noise(key: Array, ranking: Ranking, scale: Array | float) -> Ranking:
+    """`ranking` with Gumbel noise on each item's score, the same for all sessions."""
+    items = jax.eval_shape(ranking.scores).shape[1]
+    noise = jax.lax.optimization_barrier(scale * jax.random.gumbel(key, (items,), jnp.float32))
+    return ranking._replace(score=lambda *given: ranking.score(*given) + noise)
 
 
 @dataclasses.dataclass(frozen=True)

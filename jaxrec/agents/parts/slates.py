@@ -11,8 +11,8 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxrec.core.experience import Action
-from jaxrec.ops.topk import best_items, without
+from jaxrec.core.experience import Action, Observation
+from jaxrec.ops.topk import best_items, pick_in_turn, without
 
 
 class Ranking(NamedTuple):
@@ -30,6 +30,8 @@ class Ranking(NamedTuple):
     """What fills the slate."""
     size: int
     """K"""
+    observation: Observation | None = None
+    """What `state` encodes, for a head that reads the history or the candidates."""
 
     def scores(self) -> Array:
         """[B, N], with -inf for banned items."""
@@ -38,6 +40,12 @@ class Ranking(NamedTuple):
     def best(self, count: int) -> tuple[Array, Array]:
         """The `count` best items [B, count] and their scores, without forming all [B, N] at once."""
         return best_items(lambda some: self.score(*some), (self.vector, self.state), count, self.banned)
+
+    def shortlist(self, count: int) -> tuple[Array, Array]:
+        """`best`, of no more items than are on offer and no fewer than fill a slate."""
+        offered = getattr(self.observation, "candidates", None)
+        most = (jax.eval_shape(self.scores) if offered is None else offered).shape[1]
+        return self.best(max(min(count, most), self.size))
 
     def slate(self) -> Array:
         """[B, K] the head's choice."""
@@ -73,19 +81,11 @@ class OneAtATime(SlateHead):
     """Maps the state, the shortlist [B, C], its scores and which are picked (bool) to new scores [B, C]."""
 
     def choose(self, ranking: Ranking) -> tuple[Array, Array]:
-        items = jax.eval_shape(ranking.scores).shape[1]
-        listed, scores = ranking.best(max(min(self.shortlist, items), ranking.size))
+        listed, scores = ranking.shortlist(self.shortlist)
         allowed = scores > -jnp.inf
 
-        def pick(picked: Array, _: None) -> tuple[Array, tuple[Array, Array]]:
-            now = self.rescore(ranking.state, listed, jnp.where(allowed, scores, 0), picked)
-            now = jnp.where(allowed, now, -jnp.inf)
-            # A banned item comes after every allowed one, but before one that is already in the slate.
-            place = jnp.where(picked, -jnp.inf, jnp.maximum(now, jnp.finfo(now.dtype).min)).argmax(
-                1, keepdims=True
-            )
-            found = tuple(jnp.take_along_axis(x, place, 1)[:, 0] for x in (listed, now))
-            return picked | (jnp.arange(listed.shape[1]) == place), (found[0], found[1])
+        def rescore(picked: Array, _: Array) -> Array:
+            return self.rescore(ranking.state, listed, jnp.where(allowed, scores, 0), picked)
 
-        _, (slate, chosen) = jax.lax.scan(pick, jnp.zeros(listed.shape, bool), length=ranking.size)
-        return slate.T, chosen.T
+        places, chosen = pick_in_turn(rescore, allowed, ranking.size)
+        return jnp.take_along_axis(listed, places, 1), chosen

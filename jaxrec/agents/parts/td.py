@@ -23,11 +23,13 @@ class Values(NamedTuple):
     v: Callable[[], Array]
     """V(s)"""
     q: Callable[[], Array]
-    """Q(s, a)"""
+    """Q(s, a). Several critics, stacked as [any, B, M], each learn the same target."""
     next_v: Callable[[], Array]
     """The target network's V(s')."""
     next_q: Callable[[], Array]
     """The target network's Q(s', a') for the greedy a'."""
+    followed: Callable[[], Array] | None = None
+    """What V(s) follows in stateTD, if that is not `q`."""
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -49,10 +51,11 @@ class TD:
         reward, discount = batch.reward, batch.discount(self.gamma)
         if self.decomposed:
             q, v = values.q(), values.v()
+            followed = q if values.followed is None else values.followed()
             return {
                 "loss_action_td": self._mean(losses.action_td, q, reward, discount, values.next_v()),
-                "loss_state_td": self._mean(losses.state_td, v, q, beta),
-            }, stop_gradient(self.utility(q - v))
+                "loss_state_td": self._mean(losses.state_td, v, followed, beta),
+            }, stop_gradient(self.utility(followed - v))
         if self.standard_learns_v:
             v, next_v = values.v(), values.next_v()
             advantage = stop_gradient(reward + discount * self.utility(next_v) - self.utility(v))
@@ -66,8 +69,10 @@ class TD:
         weights = losses.cvar_weights(self.quantiles, self.cvar).astype(values.dtype)
         return jnp.einsum("bm...,m->b...", values, weights)
 
-    def _mean(self, loss: Callable, *samples: Array) -> Array:
-        return jax.vmap(functools.partial(loss, distance=self._distance))(*samples).mean()
+    def _mean(self, loss: Callable, estimate: Array, *samples: Array) -> Array:
+        if estimate.ndim == 3:
+            return jax.vmap(lambda one: self._mean(loss, one, *samples))(estimate).mean()
+        return jax.vmap(functools.partial(loss, distance=self._distance))(estimate, *samples).mean()
 
     def _distance(self, estimate: Array, target: Array) -> Array:
         if not self.quantiles:

@@ -11,9 +11,9 @@ from jaxrec.core.settings import Settings, setting
 from jaxrec.core.tracing import full_precision
 from jaxrec.envs.protocol import PADDING, Environment, Observation, Step, static, where_sessions
 from jaxrec.envs.slate.boredom import wear
-from jaxrec.envs.slate.histories import Histories, append_clicks
+from jaxrec.envs.slate.histories import Histories
 from jaxrec.envs.slate.response import Response
-from jaxrec.ops.arrays import rows
+from jaxrec.ops.arrays import append_clicks, rows, skipped_unless
 
 REMEMBERED = 256  # of a user's earlier clicks, the latest so many can be banned
 
@@ -121,11 +121,4 @@ class SlateEnv(Environment):
 
     def _bored(self, logits: Array, worn: Callable[[], Array]) -> Array:
         boredom = self.settings.boredom
-
-        def bored() -> Array:
-            return logits - boredom * worn()
-
-        # A branch spares a CPU the work, but makes an accelerator wait for the host.
-        return jax.lax.platform_dependent(
-            cpu=lambda: jax.lax.cond(boredom > 0, bored, lambda: logits), default=bored
-        )
+        return skipped_unless(boredom > 0, lambda: logits - boredom * worn(), logits)

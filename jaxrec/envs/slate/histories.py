@@ -27,14 +27,3 @@ class Histories(Tree):
     def observe(self, row: Array, length: int) -> Observation:
         user, start, end = rows(self.bounds, row).T
         return Observation(user, latest(self.clicked, start, end, length))
-
-
-def append_clicks(history: Array, slate: Array, clicks: Array) -> Array:
-    """Appends the clicked items of `slate` [B, K] to `history` [B, H] in order, and keeps the last H."""
-    size = slate.shape[1]
-    earlier = jnp.tri(size, k=-1, dtype=bool)
-    rank = (clicks[:, None, :] & earlier).sum(-1)  # [B, K] clicks before this one
-    goes_to = clicks[:, None, :] & (rank[:, None, :] == jnp.arange(size)[:, None])
-    packed = (goes_to * slate[:, None, :]).sum(-1, dtype=history.dtype)
-    window = jnp.arange(history.shape[1]) + clicks.sum(-1, keepdims=True)
-    return jnp.take_along_axis(jnp.concatenate([history, packed], 1), window, 1, mode="clip")
