@@ -46,6 +46,7 @@ class DeepAgent(ReplayAgent[Weights]):
     rate: float = setting(2e-3, "Learning rate of the encoder and the actor.", low=0)
     item_rate: float = setting(3e-3, "Learning rate of each item's own weights, such as its bias.", low=0)
     vector_rate: float = setting(0.05, "Adagrad's learning rate of the `learned` tower's vectors.", low=0)
+    pace: float = setting(1.0, "Multiplies every learning rate, so that one grid can tune any learner.", low=0)
     anneal: float = setting(1e-3, "Rates are divided by sqrt(1 + anneal × updates).", low=0)
     tau: float = setting(0.01, "Share of the way that the target weights move in an update.", above=0, high=1)
 
@@ -145,7 +146,7 @@ class DeepAgent(ReplayAgent[Weights]):
 
         gradients, metrics = jax.grad(total, has_aux=True)(state.params)
         state = state.step(gradients, self.optimiser(), self.tau)
-        return state.step_rows(gradients, batch.action.slate, self.vector_rate), metrics
+        return state.step_rows(gradients, batch.action.slate, self.pace * self.vector_rate), metrics
 
     def policy(self, state: Weights) -> dict:
         """The averaged weights, which rank better than the noisy latest ones."""
@@ -176,7 +177,8 @@ class DeepAgent(ReplayAgent[Weights]):
 
             return jax.tree.map(lambda x: self.item_rate if per_item(x) else rate, weights, is_leaf=per_item)
 
-        return {name: within(weights, self.rates().get(name, self.rate)) for name, weights in params.items()}
+        rates = {name: within(part, self.rates().get(name, self.rate)) for name, part in params.items()}
+        return jax.tree.map(lambda rate: self.pace * rate, rates)
 
     def _served(self, params: dict, catalogue: Catalogue, observation: Observation) -> tuple[str, ...]:
         """Traces the policy without each head in turn, so that snapshots leave out the critics."""

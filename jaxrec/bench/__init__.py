@@ -10,10 +10,11 @@ from jaxrec.bench.features import time_features
 from jaxrec.bench.table import time_table
 from jaxrec.bench.training import time_training
 from jaxrec.bench.verbs import time_verbs
+from jaxrec.bench.worlds import time_worlds
 from jaxrec.core.config import flatten
 from jaxrec.core.errors import unknown
 
-SUITES = ("paper", "learners", "scaling", "accelerator", "features", "verbs", "table")
+SUITES = ("paper", "learners", "scaling", "accelerator", "features", "verbs", "worlds", "table")
 
 
 def cases(suite: str) -> list[dict[str, Any]]:
@@ -68,6 +69,8 @@ def _run(suite: str, env: str | None, given: dict[str, Any], iterations: int | N
         return time_verbs(env)
     if suite == "features":
         return time_features(env, given)
+    if suite == "worlds":
+        return time_worlds(env, given)
     if suite == "table":
         return time_table(env, given, iterations)
     changed = [({"env": env} if env else {}) | flatten(case) | given for case in cases(suite)]

@@ -57,6 +57,10 @@ class Catalogue(Tree):
     """The width of `Observation.candidates`, or 0 if every item is on offer."""
     response_count: int = static(default=0, kw_only=True)
     """The numbers for each slate position in `Observation.responses`, or 0 if there are none."""
+    topic_count: int = static(default=0, kw_only=True)
+    """If not 0, `Observation.features` and a row of `items` are blocks of one number for each topic."""
+    topics: Array | None = dataclasses.field(default=None, kw_only=True)
+    """[N] int32: each item's topic, with a `topic_count`."""
     clicks: str = static(default="independent", kw_only=True)
     """What a click depends on: its item alone ("independent"), also its place and the rest of the slate
     ("by_position"), or a choice of at most one item ("single")."""

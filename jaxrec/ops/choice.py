@@ -9,7 +9,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxrec.ops.topk import pick_in_turn, top_k
+from jaxrec.ops.topk import Picks, pick_in_turn, top_k
 
 
 def expected_gain(weights: Array, gains: Array) -> Array:
@@ -27,8 +27,8 @@ def greedy_slate(weights: Array, gains: Array, k: int) -> Array:
     allowed = gains > -jnp.inf
     earned = weights * jnp.where(allowed, gains, 0)
 
-    def rescore(picked: Array, _: Array) -> Array:
-        so_far = [(x * picked).sum(1, keepdims=True) for x in (earned, weights)]
+    def rescore(picks: Picks) -> Array:
+        so_far = [(x * picks.mask).sum(1, keepdims=True) for x in (earned, weights)]
         return (so_far[0] + earned) / (1 + so_far[1] + weights)
 
     return pick_in_turn(rescore, allowed, k)[0]

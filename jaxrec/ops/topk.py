@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -58,25 +58,35 @@ def _pick(values: Array, places: Array) -> Array:
     return jnp.take_along_axis(values, places, 0, mode="clip")
 
 
-def pick_in_turn(rescore: Callable[[Array, Array], Array], allowed: Array, k: int) -> tuple[Array, Array]:
-    """k different columns [B, k] of `allowed` [B, C], each the best given those before it, and their scores.
+class Picks(NamedTuple):
+    """A slate that is being filled from C columns."""
 
-    `rescore` maps which are picked so far [B, C] and the turn (from 0) to scores [B, C].
+    mask: Array  # [B, C] bool: those picked so far
+    columns: Array  # [B, k] the same in order, and then -1
+    turn: Array  # how many that is
+
+
+def pick_in_turn(rescore: Callable[[Picks], Array], allowed: Array, k: int) -> tuple[Array, Array]:
+    """k different columns [B, k] of `allowed` [B, C], and their scores.
+
+    Each is the best by `rescore`, which gives scores [B, C] knowing the picks before it.
     """
-    columns = jnp.arange(allowed.shape[1], dtype=jnp.float32)
+    numbers = jnp.arange(allowed.shape[1], dtype=jnp.float32)
 
-    def pick(picked: Array, turn: Array) -> tuple[Array, tuple[Array, Array]]:
-        scores = jnp.where(allowed, rescore(picked, turn), -jnp.inf)
+    def pick(picks: Picks, _: None) -> tuple[Picks, Array]:
+        scores = jnp.where(allowed, rescore(picks), -jnp.inf)
         # A banned column comes after every allowed one, but before one that is already picked.
-        open_scores = jnp.where(picked, -jnp.inf, jnp.maximum(scores, jnp.finfo(scores.dtype).min))
+        left = jnp.where(picks.mask, -jnp.inf, jnp.maximum(scores, jnp.finfo(scores.dtype).min))
         # As in `_one_by_one`, two maxima beat an argmax.
-        place = -jnp.where(open_scores == open_scores.max(1, keepdims=True), -columns, -columns[-1]).max(1)
-        column = place.astype(jnp.int32)
-        score = jnp.take_along_axis(scores, column[:, None], 1, mode="clip")[:, 0]
-        return picked | (columns == place[:, None]), (column, score)
+        best = -jnp.where(left == left.max(1, keepdims=True), -numbers, -numbers[-1]).max(1, keepdims=True)
+        column = best.astype(jnp.int32)
+        columns = jnp.where(jnp.arange(k) == picks.turn, column, picks.columns)
+        score = jnp.take_along_axis(scores, column, 1, mode="clip")[:, 0]
+        return Picks(picks.mask | (numbers == best), columns, picks.turn + 1), score
 
-    places, scores = lax.scan(pick, jnp.zeros(allowed.shape, bool), jnp.arange(k))[1]
-    return places.T, scores.T
+    none = Picks(jnp.zeros(allowed.shape, bool), jnp.full((len(allowed), k), -1, jnp.int32), jnp.int32(0))
+    picks, scores = lax.scan(pick, none, length=k)
+    return picks.columns, scores.T
 
 
 def linear_scores(vectors: Array, table: Array, bias: Array) -> Array:

@@ -20,7 +20,8 @@ type Reader = Callable[[str], np.ndarray]
 # value that gives the behaviour from before it existed. That needs no new format.
 ADDED_SETTINGS = frozendict(
     {"agent.tower": "features", "agent.vector_rate": 0.0, "agent.explore": "vector", "agent.item_noise": 0.0}
-    | {"agent.recall": False, "agent.n_step": 1, "agent.reward_scale": 1.0, "model.choice": "false"}
+    | {"agent.recall": False, "agent.n_step": 1, "agent.reward_scale": 1.0, "agent.pace": 1.0}
+    | {"model.choice": "false"}
 )
 
 

@@ -61,11 +61,17 @@ def make_plan(
         try:
             given = _applicable({**base, **fixed, **drawn}, "agent" in swept, notices)
             point = Point.build(_preset_for(given["agent"], presets) | given, source)
+        except MeaninglessError as error:
+            if not skipping:
+                raise
+            notices.add(f"Skipped: {error}")
+            continue
+        try:
             if type(point.agent).check_world is not Agent.check_world:  # else the world need not be built yet
                 point.agent.check_world(source.env(point.env).catalogue)
             points.append(point)
         except MeaninglessError as error:
-            if not skipping:
+            if "agent" not in swept:
                 raise
             notices.add(f"Skipped: {error}")
     if not points:

@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from jaxrec.agents.parts.topics import by_topic
 from jaxrec.core.catalogue import Catalogue
 from jaxrec.core.experience import Observation
 from jaxrec.networks import ENCODERS, TOWERS
@@ -36,6 +37,9 @@ class Network(nn.Module):
         known, history = [self.catalogue.profiles(observation)], observation.history
         if self.agent.user_id:
             known.append(rows(self.user_ids.embedding, observation.user) * (observation.user >= 0)[:, None])
+        if self.catalogue.topic_count:  # such as how near the nearest topic is to boring the user
+            topics = by_topic(self.catalogue, observation)
+            known += [topics.min(1), topics.mean(1), topics.max(1)]
         revealed = jax.tree.leaves((observation.features, observation.responses, observation.carry))
         profile = jnp.concatenate(known + [x.reshape(len(history), -1) for x in revealed], -1)
         return self.encoder(profile, rows(self.items, history), history >= 0)

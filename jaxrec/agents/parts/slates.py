@@ -12,7 +12,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxrec.core.experience import Action, Observation
-from jaxrec.ops.topk import best_items, pick_in_turn, without
+from jaxrec.ops.topk import Picks, best_items, pick_in_turn, without
 
 
 class Ranking(NamedTuple):
@@ -84,8 +84,8 @@ class OneAtATime(SlateHead):
         listed, scores = ranking.shortlist(self.shortlist)
         allowed = scores > -jnp.inf
 
-        def rescore(picked: Array, _: Array) -> Array:
-            return self.rescore(ranking.state, listed, jnp.where(allowed, scores, 0), picked)
+        def rescore(picks: Picks) -> Array:
+            return self.rescore(ranking.state, listed, jnp.where(allowed, scores, 0), picks.mask)
 
         places, chosen = pick_in_turn(rescore, allowed, ranking.size)
         return jnp.take_along_axis(listed, places, 1), chosen

@@ -11,7 +11,7 @@ from jax import Array
 from jax.lax import stop_gradient
 
 from jaxrec.agents.base import Metrics
-from jaxrec.agents.parts.building import BuiltSlate, Exposure, Picker, SampledPicks
+from jaxrec.agents.parts.building import BuiltSlate, SampledPicks
 from jaxrec.agents.parts.critics import SlateCritic
 from jaxrec.agents.parts.exploration import Exploration
 from jaxrec.agents.parts.network import Network, Networks
@@ -19,7 +19,7 @@ from jaxrec.agents.parts.slates import SlateHead, TopK
 from jaxrec.agents.td import TDAgent
 from jaxrec.core.catalogue import Catalogue
 from jaxrec.core.errors import MeaninglessError
-from jaxrec.core.experience import Transition
+from jaxrec.core.experience import Observation, Transition
 from jaxrec.core.settings import setting
 from jaxrec.losses import clipped_surrogate, generalised_advantages
 from jaxrec.replay import Memory, Minibatches
@@ -58,8 +58,7 @@ class Ppo(TDAgent):
         return Minibatches(self.steps, updates=self.updates)
 
     def heads(self, catalogue: Catalogue) -> dict[str, nn.Module]:
-        picker = Picker(catalogue.items, self.width, catalogue.slate_size)
-        return super().heads(catalogue) | {"picker": picker, "exposure": Exposure()}
+        return super().heads(catalogue) | BuiltSlate.heads(catalogue, self.width)
 
     def rates(self) -> Mapping[str, float]:
         return {**super().rates(), "picker": self.pick_rate}
@@ -69,6 +68,13 @@ class Ppo(TDAgent):
 
     def exploration(self) -> Exploration:
         return SampledPicks(self.item_noise) if self.head == "sequential" else super().exploration()
+
+    def scores(self, policy: dict, catalogue: Catalogue, observation: Observation) -> Array:
+        """With the sequential head, the scores that choose its shortlist."""
+        net = self.network(policy, catalogue)
+        if isinstance(head := self.slate_head(net), BuiltSlate):
+            return net.actor.all_scores(head.preference(net.encode(observation), observation).vector)
+        return super().scores(policy, catalogue, observation)
 
     def losses(self, nets: Networks, batch: Transition) -> Metrics:
         flat, net = batch.flattened(), nets.online
@@ -88,7 +94,8 @@ class Ppo(TDAgent):
         advantage = _standardised(advantage) - self.entropy * stop_gradient(log_prob - log_prob.mean())
         metrics["loss_actor"] = clipped_surrogate(log_prob - flat.action.log_prob, advantage, self.clip).mean()
         if isinstance(head := self.slate_head(net), BuiltSlate):
-            metrics["loss_rewards"] = self.supervision * head.prediction_loss(state, flat)
+            loss = head.prediction_loss(state, flat.observation, flat.action.slate, flat.rewards / self.reward_scale)
+            metrics["loss_rewards"] = self.supervision * loss
         return metrics | {"surprise": -flat.action.log_prob.mean()}
 
 

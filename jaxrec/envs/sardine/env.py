@@ -18,7 +18,7 @@ from jaxrec.envs.sardine.users import Users, after_clicks, by_topic, new_users
 from jaxrec.envs.standard import StandardWorld
 from jaxrec.ops.arrays import append_clicks, rows, skipped_unless
 from jaxrec.ops.sampling import below
-from jaxrec.ops.topk import linear_scores, pick_in_turn
+from jaxrec.ops.topk import Picks, linear_scores, pick_in_turn
 
 HISTORY_LENGTH = 20  # under partial observation. The ideal state comes without a history.
 
@@ -34,7 +34,6 @@ class Sardine(StandardWorld):
 
     settings: SardineSettings
     embeddings: Array  # [N, T] divided by the length of the longest
-    topics: Array  # [N] each item's main one
     levels: Array  # [N] the mean entry of each embedding, before that division
 
     @classmethod
@@ -51,13 +50,19 @@ class Sardine(StandardWorld):
             feature_count=3 * topics if ideal else topics,
             response_count=0 if ideal else 1,
             clicks="by_position",
+            topics=jnp.asarray(main, jnp.int32),
+            topic_count=topics,
         )
-        tables = embeddings, main.astype(np.int32), table.mean(1)
-        return cls(settings, catalogue, *map(jnp.asarray, tables))
+        return cls(settings, catalogue, jnp.asarray(embeddings), jnp.asarray(table.mean(1)))
 
     @classmethod
     def outline(cls, settings: SardineSettings) -> Self:
         return cls.build(settings, np.ones((settings.num_items, settings.num_topics), np.float32))
+
+    @property
+    def topics(self) -> Array:
+        """[N] each item's main one."""
+        return jnp.asarray(self.catalogue.topics)
 
     def reset(self, key: Array, sessions: int, held_out: bool = False) -> Sessions:
         """A session opens with a random slate, whose clicks earn nothing but do move the user."""
@@ -120,11 +125,12 @@ class Sardine(StandardWorld):
         settings, users = self.settings, state.users
         room = settings.boredom_threshold - 1 - users.recent_clicks(settings, ahead=1)
         scores = users.embedding @ self.embeddings.T
-        members = jax.nn.one_hot(self.topics, settings.num_topics, dtype=jnp.float32)
+        members = jax.nn.one_hot(self.topics, settings.num_topics, dtype=jnp.float32, axis=0)
 
-        def rescore(picked: Array, _: Array) -> Array:
-            full = (picked @ members >= room).astype(jnp.float32)
-            return scores - 4 * full @ members.T  # scores lie between -1 and 1
+        def rescore(picks: Picks) -> Array:
+            picked = jnp.where(picks.columns >= 0, rows(self.topics, picks.columns), PADDING)
+            full = by_topic(picked, settings.num_topics) >= room
+            return scores - 4 * full.astype(jnp.float32) @ members  # scores lie between -1 and 1
 
         return pick_in_turn(rescore, jnp.ones(scores.shape, bool), settings.slate_size)[0]
 
