@@ -6,6 +6,7 @@ from jaxrec.agents.bandits import linucb, logistic, neighbours, ucb  # noqa: F40
 from jaxrec.agents.base import AGENTS, Agent, Metrics, ReplayAgent
 from jaxrec.agents.baselines import fixed, supervised  # noqa: F401
 from jaxrec.agents.deep import DeepAgent, click_loss
+from jaxrec.agents.parts.building import BuiltSlate, SampledPicks
 from jaxrec.agents.parts.critics import Critic, ItemCritic, SlateCritic, VectorCritic
 from jaxrec.agents.parts.exploration import (
     CatalogueNoise,
@@ -29,6 +30,7 @@ __all__ = [
     "TD",
     "Action",
     "Agent",
+    "BuiltSlate",
     "CatalogueNoise",
     "Critic",
     "DeepAgent",
@@ -44,6 +46,7 @@ __all__ = [
     "Ranking",
     "ReplayAgent",
     "Replayed",
+    "SampledPicks",
     "SampledSlates",
     "SlateCritic",
     "SlateHead",

@@ -1,13 +1,15 @@
 """Writes the settings page from the settings themselves, so that it cannot go stale."""
 
 import json
+from collections.abc import Mapping
 from typing import Any
 
-import jaxrec.store.lookup  # noqa: F401  (registers RecoGym)
+import jaxrec.store.lookup  # noqa: F401  (registers the worlds)
 from jaxrec.agents import AGENTS
 from jaxrec.core.settings import Settings
 from jaxrec.data import DataSettings
 from jaxrec.envs.protocol import ENVIRONMENTS
+from jaxrec.envs.sardine import Sardine
 from jaxrec.envs.slate.env import SlateSettings
 from jaxrec.envs.slate.response import ModelSettings
 from jaxrec.training.settings import RunSettings
@@ -16,41 +18,49 @@ INTRODUCTION = """# Settings
 
 `jaxrec settings` prints this page. Set any key with `--set KEY=VALUE`, in a TOML file, or in Python's
 `settings={...}`. Values are TOML or bare words. Flags override `--set`, which overrides the file.
-A world's preset changes some of a learner's defaults, unless you set `presets=false`.
+A world's preset changes some of a learner's defaults, and in a standard world the budget, unless you set `presets=false`.
 A default written with a decimal point is traced: a grid over it compiles once.
 """
 HEADER = "| Key | Default | Meaning |\n| --- | --- | --- |\n"
 
 
 def settings_page() -> str:
-    sections: list[tuple[str, str, type[Settings]]] = [
-        ("Runs", "run", RunSettings),
-        ("The slate simulator", "env", SlateSettings),
-        *((f"`--env {name}`", "env", kind.settings_type()) for name, kind in ENVIRONMENTS.items()),
-        ("Reading a log (`fit`)", "data", DataSettings),
-        ("The response model (`fit`)", "model", ModelSettings),
+    sardine = {
+        name.removeprefix("sardine/"): kind.settings_type()
+        for name, kind in ENVIRONMENTS.items()
+        if issubclass(kind, Sardine)
+    }
+    worlds = [
+        _table(f"`--env {name}`", "env", {name: kind.settings_type()})
+        for name, kind in ENVIRONMENTS.items()
+        if not issubclass(kind, Sardine)
     ]
-    tables = [
-        f"## {title}\n\n{HEADER}"
-        + "".join(
-            f"| `{prefix}.{name}` | {_value(getattr(kind, name))} | {_meaning(kind, name)} |\n"
-            for name in kind.kinds()
-        )
-        for title, prefix, kind in sections
+    parts = [
+        INTRODUCTION,
+        _table(f"Learners\n\n`--agent` takes {', '.join(f'`{name}`' for name in AGENTS)}.", "agent", AGENTS),
+        _table("Runs", "run", {"": RunSettings}),
+        _table("The slate simulator", "env", {"": SlateSettings}),
+        *worlds,
+        _table("`--env sardine/NAME`", "env", sardine),
+        _table("Reading a log (`fit`)", "data", {"": DataSettings}),
+        _table("The response model (`fit`)", "model", {"": ModelSettings}),
     ]
-    return "\n".join([INTRODUCTION, _learners(), *tables])
+    return "\n".join(parts)
 
 
-def _learners() -> str:
+def _table(title: str, prefix: str, kinds: Mapping[str, type[Settings]]) -> str:
+    """A row for each key of any of `kinds`. A default that they do not all share names those that have it."""
     rows = ""
-    for name in dict.fromkeys(name for agent in AGENTS.values() for name in agent.kinds()):
-        owners = [agent for agent in AGENTS.values() if name in agent.kinds()]
+    for key in dict.fromkeys(key for kind in kinds.values() for key in kind.kinds()):
+        owners = {name: kind for name, kind in kinds.items() if key in kind.kinds()}
         by_default: dict[str, list[str]] = {}
-        for agent in owners:
-            by_default.setdefault(_value(getattr(agent, name)), []).append(agent.name)
-        defaults = "; ".join(f"{value} ({', '.join(names)})" for value, names in by_default.items())
-        rows += f"| `agent.{name}` | {defaults} | {_meaning(owners[0], name)} |\n"
-    return f"## Learners\n\n`--agent` takes {', '.join(f'`{name}`' for name in AGENTS)}.\n\n{HEADER}{rows}"
+        for name, kind in owners.items():
+            by_default.setdefault(_value(getattr(kind, key)), []).append(name)
+        defaults = "; ".join(
+            value + f" ({', '.join(names)})" * (len(names) < len(kinds)) for value, names in by_default.items()
+        )
+        rows += f"| `{prefix}.{key}` | {defaults} | {_meaning(next(iter(owners.values())), key)} |\n"
+    return f"## {title}\n\n{HEADER}{rows}"
 
 
 def _value(value: Any) -> str:

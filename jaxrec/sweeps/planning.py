@@ -34,7 +34,7 @@ def make_plan(
         agent_type(key.split(".")[1])
     if not isinstance(tuned := base.pop("presets", True), bool):
         raise UserError(f"presets must be true or false, not {tuned!r}.")
-    presets = (_world_presets(source) if tuned else {}) | own_presets
+    presets = _world_presets(source) if tuned else {}
     for key, values in grid.items():
         if isinstance(values, str) or not hasattr(values, "__len__") or not len(values):
             raise UserError(f"The grid for {key} must be a list of values, not {values!r}.")
@@ -60,7 +60,7 @@ def make_plan(
     for fixed, drawn in itertools.product(combinations, draws):
         try:
             given = _applicable({**base, **fixed, **drawn}, "agent" in swept, notices)
-            point = Point.build(_preset_for(given["agent"], presets) | given, source)
+            point = Point.build(_preset_for(given["agent"], _where(given, presets) | own_presets) | given, source)
         except MeaninglessError as error:
             if not skipping:
                 raise
@@ -91,6 +91,11 @@ def _world_presets(source: Source) -> dict[str, Any]:
     names = ["fitted" if kind is SlateEnv else vars(kind).get("name") for kind in kinds]
     files = [f"worlds/{part}" for name in names if name for part in (name, name.partition("/")[0])]
     return next(filter(None, map(read_preset, files)), {})
+
+
+def _where(given: Mapping[str, Any], presets: dict[str, Any]) -> dict[str, Any]:
+    """`presets`, changed by each of their tables `when."KEY=VALUE"` that holds."""
+    return presets | {**section(presets, f"when.{key}={value}") for key, value in given.items()}
 
 
 def _preset_for(agent: str, presets: Mapping[str, Any]) -> dict[str, Any]:

@@ -13,7 +13,7 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 import jaxrec
-from examples.own_environment import BAIT, SLOW_BURNER, Bait
+from examples.own_environment import BAIT, SLOW_BURNER, Bait, BaitSettings
 from jaxrec import Loop
 from jaxrec.agents import AGENTS, Action
 from jaxrec.envs import Environment, Step
@@ -117,7 +117,8 @@ def learn(loop, iterations):
 
 
 def small(name, **values):
-    return AGENTS[name](width=8, replay_size=1024, **{"critic_widths": (32,)} * (name != "reinforce") | values)
+    critics = {} if name == "reinforce" else {"critic_widths": (32,)}
+    return AGENTS[name](width=8, replay_size=1024, **critics | values)
 
 
 def test_slateq_finds_the_best_slate_and_its_value_where_top_k_does_not():
@@ -135,6 +136,14 @@ def test_slateq_finds_the_best_slate_and_its_value_where_top_k_does_not():
     assert value == pytest.approx(5 / 3, abs=0.1) and sorted(top_k.tolist()) == [0, 1]
 
 
+class TakenBait(Bait):
+    """The slow burner is clicked, since SlateQ assumes that only what is taken changes the future."""
+
+    def step(self, key, stayed, slate):
+        stays, step = super().step(key, stayed, slate)
+        return stays, step._replace(clicks=step.clicks | stays[:, None])
+
+
 @pytest.mark.parametrize(
     ("name", "values"),
     [
@@ -150,7 +159,7 @@ def test_slateq_finds_the_best_slate_and_its_value_where_top_k_does_not():
 def test_it_waits_for_a_delayed_reward_unless_gamma_is_zero(name, values):
     for gamma, best in [(0.9, SLOW_BURNER), (0.0, BAIT)]:
         agent = small(name, gamma=gamma, tau=0.05, **values)
-        assert learn(Loop(jaxrec.environment(Bait), agent), 600)[1][0] == best
+        assert learn(Loop(TakenBait.create(BaitSettings()), agent), 600)[1][0] == best
 
 
 def test_top_k_correction_keeps_the_second_best_item_likely():
