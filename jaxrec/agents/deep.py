@@ -46,7 +46,9 @@ class DeepAgent(ReplayAgent[Weights]):
     rate: float = setting(2e-3, "Learning rate of the encoder and the actor.", low=0)
     item_rate: float = setting(3e-3, "Learning rate of each item's own weights, such as its bias.", low=0)
     vector_rate: float = setting(0.05, "Adagrad's learning rate of the `learned` tower's vectors.", low=0)
-    pace: float = setting(1.0, "Multiplies every learning rate, so that one grid can tune any learner.", low=0)
+    pace: float = setting(
+        1.0, "Multiplies every learning rate, so that one grid can tune any learner.", low=0
+    )
     anneal: float = setting(1e-3, "Rates are divided by sqrt(1 + anneal × updates).", low=0)
     tau: float = setting(0.01, "Share of the way that the target weights move in an update.", above=0, high=1)
 

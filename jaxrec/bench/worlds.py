@@ -12,8 +12,8 @@ from jax import Array
 
 from jaxrec.bench.training import REPEATS
 from jaxrec.core import tracing
-from jaxrec.envs.protocol import ENVIRONMENTS, Environment, State
-from jaxrec.envs.standard import StandardWorld, random_slates
+from jaxrec.envs.protocol import Environment, State
+from jaxrec.envs.standard import random_slates, standard_worlds
 from jaxrec.ops.topk import best_items
 from jaxrec.runtime import devices
 from jaxrec.store import lookup
@@ -24,7 +24,7 @@ STEPS = 200
 def time_worlds(env: str | None, given: Mapping[str, Any]) -> pd.DataFrame:
     """Steps a second on all devices. Unless `env` names it, Coat is left out, since it needs a download."""
     devices.prepare()
-    standard = [name for name, kind in ENVIRONMENTS.items() if issubclass(kind, StandardWorld)]
+    standard = standard_worlds()
     rows = []
     for name in [env] if env in standard else [name for name in standard if name != "coat"]:
         source = lookup.find(name)

@@ -205,7 +205,9 @@ def report(
 def bench(
     suites: Annotated[
         list[str] | None,
-        Argument(help="paper (default), learners, scaling, accelerator, features, verbs, worlds, all; table."),
+        Argument(
+            help="paper (default), learners, scaling, accelerator, features, verbs, worlds, all; table."
+        ),
     ] = None,
     env: Annotated[str | None, Option(help="Default: a generated simulator of MovieLens-1M's size.")] = None,
     agent: flag.AgentName = None,

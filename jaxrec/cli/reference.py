@@ -57,7 +57,8 @@ def _table(title: str, prefix: str, kinds: Mapping[str, type[Settings]]) -> str:
         for name, kind in owners.items():
             by_default.setdefault(_value(getattr(kind, key)), []).append(name)
         defaults = "; ".join(
-            value + f" ({', '.join(names)})" * (len(names) < len(kinds)) for value, names in by_default.items()
+            value + f" ({', '.join(names)})" * (len(names) < len(kinds))
+            for value, names in by_default.items()
         )
         rows += f"| `{prefix}.{key}` | {defaults} | {_meaning(next(iter(owners.values())), key)} |\n"
     return f"## {title}\n\n{HEADER}{rows}"

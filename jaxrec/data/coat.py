@@ -18,7 +18,9 @@ COAT = NamedSet(
 
 def completed_ratings(given: str, shape: tuple[int, int]) -> np.ndarray:
     """[users, items] from the file or folder `given`, or else from a download."""
-    path = user_path(given) if given else fetch("coat", COAT, f"Or download {FILE} yourself, and set env.path.")
+    path = (
+        user_path(given) if given else fetch("coat", COAT, f"Or download {FILE} yourself, and set env.path.")
+    )
     path = path / FILE if path.is_dir() else path
     try:
         ratings = np.loadtxt(path, ndmin=2, encoding="utf-8-sig")

@@ -65,7 +65,9 @@ class Coat(StandardWorld):
         codes = np.random.default_rng(0).standard_normal((ITEMS, CODE_WIDTH), np.float32)
         nothing = jnp.zeros((USERS, 1), jnp.float32), jnp.zeros(ITEMS, jnp.float32)
         catalogue = Catalogue(jnp.asarray(codes), *nothing, slate_size=1, history_length=HISTORY_LENGTH)
-        return cls(settings, catalogue, jnp.asarray(ratings, jnp.float32), jnp.asarray(distances, jnp.float32))
+        return cls(
+            settings, catalogue, jnp.asarray(ratings, jnp.float32), jnp.asarray(distances, jnp.float32)
+        )
 
     @classmethod
     def outline(cls, settings: CoatSettings) -> Self:
@@ -85,7 +87,9 @@ class Coat(StandardWorld):
     def step(self, key: Array, state: Sessions, slate: Array) -> tuple[Sessions, Step]:
         settings, turn, window = self.settings, state.turn, self.settings.num_leave_compute
         # A negative index in the package's slice shortens the window in the steps just before it is full.
-        compared = self._latest(state, window, jnp.where(turn < window, jnp.minimum(turn, window - turn), window))
+        compared = self._latest(
+            state, window, jnp.where(turn < window, jnp.minimum(turn, window - turn), window)
+        )
         near = self._too_near(rows(self.distances.ravel(), slate * ITEMS + compared)) & (compared != PADDING)
         left = (near.any(1) & (not settings.force_length)) | (turn + 1 >= settings.length)
         rating = rows(self.ratings.ravel(), state.user[:, None] * ITEMS + slate)
@@ -101,7 +105,11 @@ class Coat(StandardWorld):
         return (logits >= 0).astype(jnp.float32)
 
     def banned(self, state: Sessions) -> Array | None:
-        return self._latest(state, self.settings.length, state.turn) if self.settings.remove_recommended else None
+        return (
+            self._latest(state, self.settings.length, state.turn)
+            if self.settings.remove_recommended
+            else None
+        )
 
     def planner(self, state: Sessions) -> Array:
         """The user's best item, by the hidden ratings, that is far enough from the recent ones."""

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxrec.core import tracing
-from jaxrec.envs.protocol import Environment, State
+from jaxrec.envs.protocol import ENVIRONMENTS, Environment, State
 from jaxrec.ops.sampling import distinct
 
 LOG_SESSIONS, LOG_STEPS = 4096, 25
@@ -37,6 +37,11 @@ class StandardWorld(Environment):
     def _random_log(self) -> tuple[Array, Array]:
         # Runs that differ only in traced numbers share their tables, so none of theirs may shape the log.
         return _play_log(self.replace(settings=type(self.settings)(**dict(self.settings.signature()))))
+
+
+def standard_worlds() -> list[str]:
+    """The names of those that are registered."""
+    return [name for name, kind in ENVIRONMENTS.items() if issubclass(kind, StandardWorld)]
 
 
 def random_slates(env: Environment, key: Array, state: State) -> Array:

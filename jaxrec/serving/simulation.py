@@ -56,7 +56,9 @@ def simulated_log(env: Environment, users: int, policy: str | Policy, seed: int)
 def named_policies() -> list[str]:
     """The references, and the learners that need no training."""
     return list(
-        dict.fromkeys([*REFERENCES, PLANNER, *(name for name, kind in AGENTS.items() if issubclass(kind, Fixed))])
+        dict.fromkeys(
+            [*REFERENCES, PLANNER, *(name for name, kind in AGENTS.items() if issubclass(kind, Fixed))]
+        )
     )
 
 

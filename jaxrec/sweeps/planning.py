@@ -60,7 +60,9 @@ def make_plan(
     for fixed, drawn in itertools.product(combinations, draws):
         try:
             given = _applicable({**base, **fixed, **drawn}, "agent" in swept, notices)
-            point = Point.build(_preset_for(given["agent"], _where(given, presets) | own_presets) | given, source)
+            point = Point.build(
+                _preset_for(given["agent"], _where(given, presets) | own_presets) | given, source
+            )
         except MeaninglessError as error:
             if not skipping:
                 raise
@@ -100,7 +102,9 @@ def _where(given: Mapping[str, Any], presets: dict[str, Any]) -> dict[str, Any]:
 
 def _preset_for(agent: str, presets: Mapping[str, Any]) -> dict[str, Any]:
     """The world's `run.*` keys, under the learner's own. A learner's bare key is an `agent.*` one."""
-    own = {key if "." in key else f"agent.{key}": x for key, x in section(presets, f"learners.{agent}").items()}
+    own = {
+        key if "." in key else f"agent.{key}": x for key, x in section(presets, f"learners.{agent}").items()
+    }
     for key in own:
         if not key.startswith("agent.") and key not in SWEEPABLE:
             raise UserError(f"learners.{agent}.{key} cannot differ between learners. Set {key} for all.")

@@ -62,7 +62,9 @@ def test_the_squashed_normal_has_the_density_of_a_change_of_variables():
 def test_the_policy_losses_match_their_closed_forms():
     shares = np.array([1e-9, 0.01, 0.5, 0.999])
     inclusion = -np.expm1(4 * np.log1p(-shares))
-    assert_allclose(top_k_multiplier(np.log(shares), 4), 4 * (1 - shares) ** 3 * shares / inclusion, atol=1e-6)
+    assert_allclose(
+        top_k_multiplier(np.log(shares), 4), 4 * (1 - shares) ** 3 * shares / inclusion, atol=1e-6
+    )
     ratios, advantages = np.array([0.5, 1.1, 2.0, 0.5, 2.0]), np.array([1, 1, 1, -1, -1])
     assert_allclose(clipped_surrogate(np.log(ratios), advantages, 0.2), [-0.5, -1.1, -1.2, 0.8, 2], rtol=1e-6)
 
@@ -102,7 +104,9 @@ class Shelf(Environment):
     def step(self, key, state, slate):
         clicks = one_of(jax.random.uniform(key, state.shape), self.chances(slate))
         rewards, left = clicks * self.PAYS[slate], state == 0
-        return state, Step(self.observe(state), clicks, rewards, self.chances(slate), left, ~left, rewards.sum(1))
+        return state, Step(
+            self.observe(state), clicks, rewards, self.chances(slate), left, ~left, rewards.sum(1)
+        )
 
 
 SHELF = Shelf(jaxrec.Settings(), catalogue(4, 2, clicks="single"))
@@ -113,7 +117,9 @@ def learn(loop, iterations):
     """The weights after training, and the first greedy slate."""
     learner = loop.advance(loop.init(0), 0, iterations).learner
     start, size = loop.env.observe(loop.env.reset(KEY, 1)), loop.env.catalogue.slate_size
-    return learner.averaged, loop.agent.recommend(loop.agent.policy(learner), loop.env.catalogue, start, size)[0][0]
+    return learner.averaged, loop.agent.recommend(
+        loop.agent.policy(learner), loop.env.catalogue, start, size
+    )[0][0]
 
 
 def small(name, **values):
@@ -168,7 +174,9 @@ def test_top_k_correction_keeps_the_second_best_item_likely():
     class Independent(Shelf):
         def step(self, key, state, slate):
             rewards, left = jnp.array([10.0, 9.0, 1.0, 1.0])[slate], state == 0
-            return state, Step(self.observe(state), rewards > 0, rewards, rewards, left, ~left, rewards.sum(1))
+            return state, Step(
+                self.observe(state), rewards > 0, rewards, rewards, left, ~left, rewards.sum(1)
+            )
 
     agent = small("reinforce", steps=1, rate=0.01)
     weights, slate = learn(Loop(Independent(**vars(SHELF)), agent), 300)
@@ -183,7 +191,9 @@ def test_sampled_picks_are_drawn_with_the_probability_that_they_report():
     def act(key):
         state = agent.init(key, SHELF.catalogue)
         noisy = jax.tree.map(lambda x: x + 0.2 * jnp.sin(jnp.arange(x.size)).reshape(x.shape), state.params)
-        return agent.act(key, state.replace(params=noisy), SHELF.catalogue, nobody(sessions), jnp.full((sessions, 1), 3))
+        return agent.act(
+            key, state.replace(params=noisy), SHELF.catalogue, nobody(sessions), jnp.full((sessions, 1), 3)
+        )
 
     action = act(KEY)
     slates, first, counts = np.unique(action.slate, axis=0, return_index=True, return_counts=True)

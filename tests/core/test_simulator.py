@@ -12,10 +12,10 @@ from jaxrec.checks import check_environment
 from jaxrec.data import load_dataset
 from jaxrec.envs.slate.env import SlateEnv, SlateSettings
 from jaxrec.envs.slate.histories import Histories
-from jaxrec.ops.arrays import append_clicks
 from jaxrec.evaluation import references
 from jaxrec.evaluation.references import play_references, reference_figures
 from jaxrec.evaluation.sessions import figures, play
+from jaxrec.ops.arrays import append_clicks
 from jaxrec.ops.topk import best_items
 
 KEY = jax.random.key(0)

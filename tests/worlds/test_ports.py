@@ -59,7 +59,10 @@ def test_interest_evolution_repeats_the_recorded_steps(traces):
 def test_interest_exploration_repeats_the_recorded_steps(traces):
     env, (column, clicks) = build("recsim/interest-exploration"), recorded(traces["interest_exploration"])
     kinds = LEVELS * column("candidate_topics", shown=True).astype(int)
-    user, shown = column("topic_affinity", "before"), Documents(kinds, column("candidate_qualities", shown=True))
+    user, shown = (
+        column("topic_affinity", "before"),
+        Documents(kinds, column("candidate_qualities", shown=True)),
+    )
     assert_allclose(env.choice_chances(user, shown), column("choice_probs_null_last")[:, :-1], atol=1e-6)
     outcome = env.respond(user, shown, clicks, None)
     assert_allclose(outcome.user, column("topic_affinity", "after"))
@@ -126,11 +129,15 @@ def rewards(env, policies, sessions):
     return jax.lax.map(play_one, jnp.arange(len(policies)))
 
 
-@pytest.mark.parametrize("case", REWARDS, ids=lambda case: case["world"] + "-changed" * bool(case["settings"]))
+@pytest.mark.parametrize(
+    "case", REWARDS, ids=lambda case: case["world"] + "-changed" * bool(case["settings"])
+)
 def test_reference_rewards_are_within_four_standard_errors(case, request):
     path = {"path": str(request.getfixturevalue("real_data") / "coat")} if case["world"] == "coat" else {}
     env = build(case["world"], **case["settings"] | path)
     policies = (random_slates, oracle_slates, planner_slates)[: len(case["rewards"])]
     sessions = 128 if len(env.catalogue.items) == 1000 else 1024
-    for ours, (name, (mean, error)) in zip(rewards(env, policies, sessions), case["rewards"].items(), strict=True):
+    for ours, (name, (mean, error)) in zip(
+        rewards(env, policies, sessions), case["rewards"].items(), strict=True
+    ):
         assert abs(ours.mean() - mean) <= 4 * np.hypot(error, ours.std() / sessions**0.5), name

@@ -13,15 +13,14 @@ from jaxrec import Loop
 from jaxrec.agents import AGENTS
 from jaxrec.checks import check_environment
 from jaxrec.core.errors import MeaninglessError
-from jaxrec.envs.protocol import ENVIRONMENTS
 from jaxrec.envs.sardine.users import new_users
-from jaxrec.envs.standard import StandardWorld
+from jaxrec.envs.standard import StandardWorld, standard_worlds
 from jaxrec.store import lookup
 from jaxrec.sweeps.planning import make_plan
 from tests.conftest import SMALL
 from tests.worlds.test_ports import KEY, build
 
-WORLDS = [name for name, kind in ENVIRONMENTS.items() if issubclass(kind, StandardWorld)]
+WORLDS = standard_worlds()
 
 
 @pytest.mark.parametrize(
@@ -61,7 +60,11 @@ def test_a_grid_over_learners_skips_the_pair_without_meaning():
 
 def test_a_run_reports_the_planner_and_needs_its_data_no_more(cli, made_up_coat, tmp_path):
     path = shutil.copy(made_up_coat, tmp_path / "coat_pseudoGT_ratingM.ascii")
-    sets = [f"--set={key}={value}" for key, value in (SMALL | {"env.path": tmp_path}).items() if "agent" not in key]
+    sets = [
+        f"--set={key}={value}"
+        for key, value in (SMALL | {"env.path": tmp_path}).items()
+        if "agent" not in key
+    ]
     done = cli("train", "--env", "coat", "--agent", "random", "--out", tmp_path / "run", "--json", *sets)
     references = json.loads(done.stdout)["references"]
     assert list(references) == ["random", "popular", "constant", "oracle", "planner"]
@@ -77,13 +80,16 @@ def test_a_learner_sees_nothing_hidden():
     env = build("recsim/interest-evolution")
     state = env.reset(KEY, 2)
     hidden = state._replace(
-        user=state.user._replace(budget=state.user.budget / 2), offered=state.offered._replace(value=state.offered.value + 1)
+        user=state.user._replace(budget=state.user.budget / 2),
+        offered=state.offered._replace(value=state.offered.value + 1),
     )
     assert jax.tree.all(jax.tree.map(np.array_equal, env.observe(state), env.observe(hidden)))
     env = build("sardine/SlateRerank-Bored", observation="partial")
     state = jax.jit(env.reset, static_argnums=1)(KEY, 2)
     users = state.users._replace(embedding=1 - state.users.embedding, timers=0 * state.users.timers)
-    assert jax.tree.all(jax.tree.map(np.array_equal, env.observe(state), env.observe(state._replace(users=users))))
+    assert jax.tree.all(
+        jax.tree.map(np.array_equal, env.observe(state), env.observe(state._replace(users=users)))
+    )
 
 
 def test_sardines_users_have_the_topics_that_drawing_again_would_give():
@@ -116,7 +122,9 @@ def test_bad_settings_are_explained(world, values, message):
 def test_the_head_that_builds_a_slate_passes_the_myopic_oracle():
     """SlateRerank-Bored: the oracle earns 14.1, and cannot do better with any single preference vector."""
     source = lookup.find("sardine/SlateRerank-Bored")
-    point = make_plan(source, {"agent": "ppo", "agent.width": 8, "agent.critic_widths": [16]}, {}, {}, 1).points[0]
+    point = make_plan(
+        source, {"agent": "ppo", "agent.width": 8, "agent.critic_widths": [16]}, {}, {}, 1
+    ).points[0]
     loop = point.loop(source.kind.build(point.env))
     totals = jax.jit(lambda loop: Loop.advance(loop, loop.init(0), 0, 200, 50).totals)(loop)
     assert totals["train_reward"].value / totals["ended"].value > 15

@@ -33,7 +33,9 @@ class Sac(TwinAgent):
     name = "sac"
 
     temperature: float = setting(0.05, "The starting weight of entropy, in units of reward.", above=0)
-    target_entropy: float = setting(-1.0, "The entropy, for each entry of the vector, that it is tuned to keep.")
+    target_entropy: float = setting(
+        -1.0, "The entropy, for each entry of the vector, that it is tuned to keep."
+    )
 
     def heads(self, catalogue: Catalogue) -> dict[str, nn.Module]:
         spread = MLP([], catalogue.items.shape[1], gain=0.1)

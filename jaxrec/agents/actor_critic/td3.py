@@ -24,7 +24,9 @@ class Td3(TwinAgent):
 
     def drawn_value(self, key: Array, net: Network, state: Array) -> Array:
         vector = self.preference(net, state).vector
-        noise = jnp.clip(jax.random.normal(key, vector.shape, vector.dtype), -MOST_DEVIATIONS, MOST_DEVIATIONS)
+        noise = jnp.clip(
+            jax.random.normal(key, vector.shape, vector.dtype), -MOST_DEVIATIONS, MOST_DEVIATIONS
+        )
         return self.critic.lower(net, state, jnp.clip(vector + self.smoothing * noise, -1, 1))
 
     def optimiser(self) -> optax.GradientTransformation:

@@ -64,7 +64,9 @@ class TwinAgent(TDAgent):
     def check(self) -> None:
         super().check()
         if self.beta:
-            raise MeaninglessError(f"{self.name} has no agent.beta: its V follows a fresh action of today's policy.")
+            raise MeaninglessError(
+                f"{self.name} has no agent.beta: its V follows a fresh action of today's policy."
+            )
 
     def heads(self, catalogue: Catalogue) -> dict[str, nn.Module]:
         actor = ItemHead(catalogue.items, 4 * self.width, biased=False, gain=0.3)

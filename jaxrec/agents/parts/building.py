@@ -26,7 +26,6 @@ from jaxrec.ops.arrays import rows
 from jaxrec.ops.topk import Picks, pick_in_turn
 
 
-
 class Choosing(NamedTuple):
     """The two functions that a `Picker` makes for B sessions."""
 
@@ -63,13 +62,17 @@ class Picker(nn.Module):
 
         def traces(columns: Array) -> Array:
             # An item that will not be clicked leaves no trace but the place that it takes.
-            items, share = (jnp.take_along_axis(x, columns, 1, mode="clip") for x in (listed.items, predicted))
+            items, share = (
+                jnp.take_along_axis(x, columns, 1, mode="clip") for x in (listed.items, predicted)
+            )
             expected = rows(table, items) * jnp.exp(share)[..., None]
             return jnp.pad(expected, ((0, 0), (0, 0), (1, 0)), constant_values=1)
 
         def logits(so_far: Array) -> Array:
             mean = so_far[..., : 1 + width] / catalogue.slate_size
-            own, trust, likeness = jnp.split(nn.relu(context[:, None] + mean @ into) @ out, [width, width + 1], -1)
+            own, trust, likeness = jnp.split(
+                nn.relu(context[:, None] + mean @ into) @ out, [width, width + 1], -1
+            )
             # One number avoids (or seeks) more of the same, whatever it is, and so is quickly learned.
             wanted = own / width**0.5 + likeness * mean[..., 1:]
             if topics:

@@ -92,9 +92,13 @@ class Ppo(TDAgent):
 
         # Rewarding surprise is the gradient of the entropy, for any way of exploring.
         advantage = _standardised(advantage) - self.entropy * stop_gradient(log_prob - log_prob.mean())
-        metrics["loss_actor"] = clipped_surrogate(log_prob - flat.action.log_prob, advantage, self.clip).mean()
+        metrics["loss_actor"] = clipped_surrogate(
+            log_prob - flat.action.log_prob, advantage, self.clip
+        ).mean()
         if isinstance(head := self.slate_head(net), BuiltSlate):
-            loss = head.prediction_loss(state, flat.observation, flat.action.slate, flat.rewards / self.reward_scale)
+            loss = head.prediction_loss(
+                state, flat.observation, flat.action.slate, flat.rewards / self.reward_scale
+            )
             metrics["loss_rewards"] = self.supervision * loss
         return metrics | {"surprise": -flat.action.log_prob.mean()}
 

@@ -45,7 +45,9 @@ class Reinforce(DeepAgent):
         state = net.encode(flat.observation)
         ranking = self.ranking(net, state, net.catalogue.all_bans(flat.observation, flat.action.banned))
         logits = jnp.maximum(ranking.scores(), NEVER)
-        log_share = jnp.take_along_axis(logits, flat.action.slate, 1) - jax.nn.logsumexp(logits, 1, keepdims=True)
+        log_share = jnp.take_along_axis(logits, flat.action.slate, 1) - jax.nn.logsumexp(
+            logits, 1, keepdims=True
+        )
         weight = top_k_multiplier(log_share, size) if self.top_k else jnp.ones_like(log_share)
         if self.updates > 1:  # the first is on the policy that acted
             moved = self.log_prob(net, state, flat) - flat.action.log_prob

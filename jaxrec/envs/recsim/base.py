@@ -109,7 +109,9 @@ class RecSim(StandardWorld):
 
     def step(self, key: Array, state: Visits, slate: Array) -> tuple[Visits, Step]:
         keys, sessions = jax.random.split(key, 4), len(slate)
-        shown = jax.tree.map(lambda x: jnp.take_along_axis(x, slate // self.kinds, 1, mode="clip"), state.offered)
+        shown = jax.tree.map(
+            lambda x: jnp.take_along_axis(x, slate // self.kinds, 1, mode="clip"), state.offered
+        )
         chances = self.choice_chances(state.user, shown)
         clicks = one_of(jax.random.uniform(keys[0], (sessions,), jnp.float32), chances)
         user, rewards, responses, left = self.respond(
@@ -126,7 +128,9 @@ class RecSim(StandardWorld):
         kinds, shape = jnp.arange(self.kinds), (len(state.depth), self.kinds)
         typical = Documents(jnp.broadcast_to(kinds, shape), jnp.broadcast_to(self.typical_values(), shape))
         exact = self.appeal(state.user, state.offered)[:, :, None]
-        appeal = jnp.where(state.offered.kind[:, :, None] == kinds, exact, self.appeal(state.user, typical)[:, None])
+        appeal = jnp.where(
+            state.offered.kind[:, :, None] == kinds, exact, self.appeal(state.user, typical)[:, None]
+        )
         return appeal.reshape(shape[0], -1)
 
     def _offer(self, key: Array, sessions: int) -> Documents:

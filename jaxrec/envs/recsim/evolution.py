@@ -40,7 +40,9 @@ class EvolutionSettings(RecSimSettings):
     def check(self) -> None:
         super().check()
         if self.no_click_mass < self.min_normalizer:
-            raise UserError("env.no_click_mass must be at least env.min_normalizer: a weight cannot be negative.")
+            raise UserError(
+                "env.no_click_mass must be at least env.min_normalizer: a weight cannot be negative."
+            )
 
 
 class Viewer(NamedTuple):
@@ -88,7 +90,9 @@ class InterestEvolution(RecSim):
         settings, clicked = self.settings, clicks.any(1)
         topic, quality, interest = ((x * clicks).sum(1) for x in (*shown, self.appeal(user, shown)))
         # The package's step is not symmetric about 0, and is not the one that the SlateQ paper prints.
-        change = settings.alpha_y_intercept * (1 - abs(interest) / settings.alpha_x_intercept) * (1 - interest)
+        change = (
+            settings.alpha_y_intercept * (1 - abs(interest) / settings.alpha_x_intercept) * (1 - interest)
+        )
         moved = jnp.clip(interest + jnp.where(noise < (interest + 1) / 2, change, -change), -1, 1)
         touched = clicked[:, None] & (topic[:, None] == jnp.arange(TOPICS))
 

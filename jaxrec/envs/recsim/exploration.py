@@ -46,7 +46,9 @@ class ExplorationSettings(RecSimSettings):
                 raise UserError(f"env.{name} needs a number for each of the {topics} topics.")
         for name in ("user_document_mean_affinity_matrix", "user_document_stddev_affinity_matrix"):
             if [len(row) for row in getattr(self, name)] != [topics] * types:
-                raise UserError(f"env.{name} needs {types} rows (types of user) of {topics} numbers (topics).")
+                raise UserError(
+                    f"env.{name} needs {types} rows (types of user) of {topics} numbers (topics)."
+                )
 
 
 class InterestExploration(RecSim):

@@ -51,7 +51,9 @@ class LongTermSatisfaction(RecSim):
         return cls(settings, catalogue_of(settings, MIDPOINTS[:, None], settings.num_candidates, responses=2))
 
     def new_users(self, key: Array, sessions: int) -> Reader:
-        exposure = (jax.random.uniform(key, (sessions,), jnp.float32) - 0.5) / (1 - self.settings.memory_discount)
+        exposure = (jax.random.uniform(key, (sessions,), jnp.float32) - 0.5) / (
+            1 - self.settings.memory_discount
+        )
         return Reader(exposure, jnp.full(sessions, self.settings.time_budget, jnp.int32))
 
     def new_documents(self, key: Array, shape: tuple[int, int]) -> Documents:

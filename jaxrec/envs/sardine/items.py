@@ -32,7 +32,9 @@ def item_table(settings: SardineSettings) -> np.ndarray:
 
 def _in_package(name: str) -> Path:
     try:
-        return Path(str(importlib.metadata.distribution("sardine-rec").locate_file(f"sardine/embeddings/{name}")))
+        return Path(
+            str(importlib.metadata.distribution("sardine-rec").locate_file(f"sardine/embeddings/{name}"))
+        )
     except importlib.metadata.PackageNotFoundError as error:
         raise UserError(
             'SARDINE\'s item tables come with its own package. Install it: pip install "jaxrec[sardine]"'
