@@ -28,6 +28,7 @@ nav:
   - Data: docs/data.md
   - Simulators: docs/simulators.md
   - Real data: docs/real-data.md
+  - Standard worlds: docs/worlds.md
   - Learners: docs/learners.md
   - Sweeps and runs: docs/sweeps.md
   - Reports: docs/reports.md

@@ -1,4 +1,4 @@
-"""Learners in the standard worlds: each is tuned by the same search, and reported on seeds that it never saw."""
+"""Learners in the standard worlds: each is tuned by the same search, and reported on unseen seeds."""
 
 import argparse
 from dataclasses import dataclass
@@ -52,6 +52,7 @@ class Leaderboard(WorldStudy):
 def as_markdown(table: pd.DataFrame) -> str:
     """Worlds by learners, as mean ± half the 95% interval, with each world's best in bold."""
     text = table["mean"].map("{:.1f}".format) + ((table["high"] - table["low"]) / 2).map(" ± {:.1f}".format)
+    text += table["seeds"].map(lambda count: "" if count == 5 else f" ({count} seeds)")  # if some diverged
     best = table["mean"] == table.groupby("world")["mean"].transform("max")
     cells = table.assign(text=text.mask(best, "**" + text + "**")).pivot(index="world", columns="agent")[
         "text"

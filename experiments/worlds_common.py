@@ -38,7 +38,8 @@ class WorldStudy(Experiment):
         settings = {"seeds": 5} | settings | (QUICK if self.quick else {})
         settings |= {"env.path": self.coat} if world == "coat" else {}
         settings |= {"env.observation": "partial"} if world.endswith(PARTIAL) else {}
-        with warnings.catch_warnings(action="ignore"):  # slateq is skipped where users take several items
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Skipped: slateq|Finished runs will drop")
             run = jaxrec.sweep(
                 world.removesuffix(PARTIAL), grid=grid, settings=settings, out=path, progress=False
             )

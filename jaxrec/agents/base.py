@@ -80,7 +80,7 @@ class Agent[State](Settings):
         raise NotImplementedError
 
     def check_world(self, catalogue: Catalogue) -> None:
-        """Raises `UserError` if this learner has no meaning in such a world."""
+        """Raises `UserError` if this learner has no meaning in such a world. A grid then skips the pair."""
 
     def check_logged(self) -> None:
         """Raises `UserError` if learning needs more than a log holds: slates and responses, shuffled."""

@@ -82,6 +82,10 @@ class DeepAgent(ReplayAgent[Weights]):
         """Any optax transformation of all weights but item tables. By default, Adam at each group's rate."""
         return annealed_adam(self._rate_of_each, self.anneal)
 
+    def items_read(self, catalogue: Catalogue, batch: Transition) -> Array:
+        """The items (any shape) whose learned vectors the losses read. An update moves no others."""
+        return batch.action.slate if batch.action.shortlist is None else batch.action.shortlist.items
+
     def rates(self) -> Mapping[str, float]:
         """Learning rates, by head, of those that do not use `rate`."""
         return {}
@@ -148,7 +152,8 @@ class DeepAgent(ReplayAgent[Weights]):
 
         gradients, metrics = jax.grad(total, has_aux=True)(state.params)
         state = state.step(gradients, self.optimiser(), self.tau)
-        return state.step_rows(gradients, batch.action.slate, self.pace * self.vector_rate), metrics
+        items = self.items_read(catalogue, batch)
+        return state.step_rows(gradients, items, self.pace * self.vector_rate), metrics
 
     def policy(self, state: Weights) -> dict:
         """The averaged weights, which rank better than the noisy latest ones."""

@@ -18,7 +18,7 @@ INTRODUCTION = """# Settings
 
 `jaxrec settings` prints this page. Set any key with `--set KEY=VALUE`, in a TOML file, or in Python's
 `settings={...}`. Values are TOML or bare words. Flags override `--set`, which overrides the file.
-A world's preset changes some of a learner's defaults, and in a standard world the budget, unless you set `presets=false`.
+A world's preset changes some of these defaults, unless you set `presets=false`.
 A default written with a decimal point is traced: a grid over it compiles once.
 """
 HEADER = "| Key | Default | Meaning |\n| --- | --- | --- |\n"

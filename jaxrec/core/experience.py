@@ -46,11 +46,21 @@ class Step(NamedTuple):
     """[B] bool: a step limit ended the session, so the future still has its value."""
     own_reward: Array | None = None
     """[B] the step's reward, if that is not the mean of `rewards`."""
+    scale: Array | None = None
+    """[B] multiplies that mean, so K gives the sum. Unlike `own_reward`, it follows a change of `rewards`."""
 
     @property
     def reward(self) -> Array:
         """[B] what a learner maximises the sum of."""
-        return self.rewards.mean(-1) if self.own_reward is None else self.own_reward
+        if self.own_reward is not None:
+            return self.own_reward
+        if self.scale is None:
+            return self.rewards.mean(-1)
+        return self.rewards.sum(-1) * (self.scale / self.rewards.shape[-1])
+
+    def summed(self) -> Self:
+        """The same step, whose reward is the sum of `rewards`."""
+        return self._replace(scale=jnp.full(self.left.shape, self.rewards.shape[-1], jnp.float32))
 
     @property
     def ended(self) -> Array:
@@ -114,7 +124,8 @@ class Transition(NamedTuple):
     @classmethod
     def of(cls, observation: Observation, action: Action, step: Step) -> Self:
         """A step as the learner may know it: without the true click probabilities."""
-        outcome = step.clicks, step.rewards, step.left, step.successor, step.timed_out, step.own_reward
+        own_reward = step.own_reward if step.scale is None else step.reward
+        outcome = step.clicks, step.rewards, step.left, step.successor, step.timed_out, own_reward
         return cls(observation, action, *outcome)
 
     @property

@@ -46,6 +46,7 @@ class Settings:
     """Subclasses are frozen dataclasses. One that only changes a default inherits the field's rule."""
 
     structural: ClassVar[tuple[str, ...]] = ()  # floats that tables are built from, so runs cannot share them
+    changeable: ClassVar[tuple[str, ...]] = ()  # a world's static rules, which `evaluate` may change
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()

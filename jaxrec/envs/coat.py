@@ -1,4 +1,4 @@
-"""EasyRL4Rec's CoatEnv (Yu et al., 2024): an item earns its rating, and one like a recent item ends the session.
+"""EasyRL4Rec's CoatEnv (Yu et al., 2024): an item earns its rating, and monotony ends the session.
 
 Shapes: B sessions, U users, N items.
 """
@@ -26,6 +26,8 @@ LIKED = 3  # the package has no clicks. A rating of at least this stands for one
 
 
 class CoatSettings(Settings):
+    changeable = ("num_leave_compute", "max_turn", "random_init", "remove_recommended", "force_length")
+
     path: str = setting("", "coat_pseudoGT_ratingM.ascii, or its folder. By default it is downloaded.")
     num_leave_compute: int = setting(7, "Recent items that the next is compared with.", low=1, high=1000)
     leave_threshold: float = setting(6.0, "The user leaves if it is nearer than this to one of them.", low=0)
@@ -50,7 +52,7 @@ class Sessions(NamedTuple):
 
 
 class Coat(StandardWorld):
-    """The package shows only numbers, so an item's features are a random code. Its history is what was shown."""
+    """The package shows only ids, so an item's features are a random code. A history is of shown items."""
 
     name: ClassVar[str] = "coat"
     settings: CoatSettings

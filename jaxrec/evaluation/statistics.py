@@ -17,6 +17,7 @@ from jaxrec.core.errors import UserError, unknown
 from jaxrec.evaluation.environments import environment_numbers
 from jaxrec.evaluation.inference import Bounds, PairedTests, holm, interval
 from jaxrec.evaluation.results import (
+    PLANNER,
     REAL_FIGURES,
     REAL_REFERENCES,
     UNFINISHED,
@@ -53,7 +54,7 @@ def summarise(results: pd.DataFrame, by: Columns, metric: str = "reward") -> pd.
         return table
     references = reference_columns(results)
     beside = results[[*references, "gap_se"]].groupby(setting).mean()
-    gap = beside["oracle"] - beside["constant"]
+    gap = beside.filter(["oracle", PLANNER]).max(axis=1) - beside["constant"]
     share = (table["mean"] - beside["constant"]) / gap.where(gap > CLEAR_GAP * beside["gap_se"])
     real = results.filter(["ndcg", "recall", *REAL_REFERENCES]).where(
         _scores(results, metric).notna(), axis=0

@@ -103,7 +103,7 @@ class GruEncoder(nn.Module):
 
     @nn.compact
     def __call__(self, profile: Array, items: Array, present: Array) -> Array:
-        # Only the state's own products must wait for the step before. Flax's cell would repeat the items' too.
+        # The items' products need not wait for the step before, as they would in Flax's cell.
         inputs = nn.Dense(3 * self.width)(items.swapaxes(0, 1))
         weights = self.param("recurrent", nn.initializers.orthogonal(), (self.width, 3 * self.width))
 

@@ -34,7 +34,11 @@ def one_of(draw: Array, chances: Array) -> Array:
 
 def squashed_normal(key: Array, mean: Array, log_deviation: Array) -> tuple[Array, Array]:
     """tanh of a normal draw [B, F], and its log density [B]. Gradients pass through both."""
-    noise = jax.random.normal(key, mean.shape, mean.dtype)
-    raw = mean + jnp.exp(log_deviation) * noise
+    raw = mean + jnp.exp(log_deviation) * jax.random.normal(key, mean.shape, mean.dtype)
+    return jnp.tanh(raw), squashed_log_density(raw, mean, log_deviation)
+
+
+def squashed_log_density(raw: Array, mean: Array, log_deviation: Array) -> Array:
+    """[B] at tanh(`raw`)."""
     log_slope = 2 * (jnp.log(2.0) - raw - jax.nn.softplus(-2 * raw))  # of tanh, exact even where it is flat
-    return jnp.tanh(raw), (norm.logpdf(noise) - log_deviation - log_slope).sum(-1)
+    return (norm.logpdf(raw, mean, jnp.exp(log_deviation)) - log_slope).sum(-1)

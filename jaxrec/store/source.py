@@ -23,7 +23,7 @@ class TableFolder:
 
     def name(self, settings: Settings, must_match: type[Settings]) -> str | None:
         """The tables for the most similar settings that agree on the static fields of `must_match`."""
-        wanted, essential = set(settings.signature()), set(_narrowed(settings, must_match).signature())
+        wanted, essential = set(settings.signature()), _essential(settings, must_match)
         agreement = {name: wanted & set(stored.signature()) for name, stored in self.contents().items()}
         fitting = [name for name, shared in agreement.items() if essential <= shared]
         return max(fitting, key=lambda name: len(agreement[name]), default=None)
@@ -87,8 +87,7 @@ class Generated:
             raise UserError(
                 f"This run learned the items of {self.name}, which are not those of {other.name}."
             )
-        own = _narrowed(settings, self.settings_type)
-        for name, _ in sorted(set(own.signature()) - set(other_settings.signature())):
+        for name, _ in sorted(_essential(settings, self.settings_type) - set(other_settings.signature())):
             raise UserError(
                 f"env.{name} cannot change: it gives another world than the one this run learned."
             )
@@ -172,6 +171,11 @@ def _joined(outer: type[Settings], inner: type[Settings]) -> type[Settings]:
         "__module__": outer.__module__,
     }
     return type(outer.__name__, (outer, inner), members)
+
+
+def _essential(settings: Settings, kind: type[Settings]) -> set[tuple[str, Any]]:
+    """The values among those of `kind` that make a world the one that a policy learned."""
+    return {pair for pair in _narrowed(settings, kind).signature() if pair[0] not in kind.changeable}
 
 
 def _narrowed(settings: Settings, kind: type[Settings]) -> Settings:

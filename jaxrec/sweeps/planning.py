@@ -68,19 +68,29 @@ def make_plan(
                 raise
             notices.add(f"Skipped: {error}")
             continue
-        try:
-            if type(point.agent).check_world is not Agent.check_world:  # else the world need not be built yet
-                point.agent.check_world(source.env(point.env).catalogue)
+        if not (refusal := _refusal(point, source)):
             points.append(point)
-        except MeaninglessError as error:
-            if "agent" not in swept:
-                raise
-            notices.add(f"Skipped: {error}")
+        elif "agent" in swept:
+            notices.add(f"Skipped: {refusal}")
+        else:
+            raise refusal
     if not points:
         raise UserError(" ".join(["No cell of this grid can be run.", *sorted(notices)]))
     for notice in sorted(notices):
         warnings.warn(notice, stacklevel=2)
     return Plan.of(points, swept)
+
+
+def _refusal(point: Point, source: Source) -> UserError | None:
+    """Why the learner has no meaning in the world. Unless it has such a rule, the world is not built yet."""
+    if type(point.agent).check_world is Agent.check_world:
+        return None
+    catalogue = source.env(point.env).catalogue
+    try:
+        point.agent.check_world(catalogue)
+    except UserError as error:
+        return error
+    return None
 
 
 def _world_presets(source: Source) -> dict[str, Any]:

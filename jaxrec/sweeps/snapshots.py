@@ -11,7 +11,7 @@ import pandas as pd
 from jaxrec.core.errors import UserError
 from jaxrec.envs.protocol import Environment
 from jaxrec.evaluation.references import references_for
-from jaxrec.evaluation.results import REAL_FIGURES, REAL_REFERENCES
+from jaxrec.evaluation.results import PLANNER, REAL_FIGURES, REAL_REFERENCES
 from jaxrec.evaluation.sessions import FIGURES, REPORTED, SELECTION
 from jaxrec.store.folder import RunFolder, Wave, as_cell
 from jaxrec.store.plan import Point
@@ -87,10 +87,13 @@ def evaluate_snapshots(
     if other is not None or changes or table["oracle"].isna().any():  # otherwise the run's own stand
         places = [points[folder.plan.point(run)] for run in table["run"]]
         found = references_for(source.env, [point.env for point in places], places[0].run.eval_sessions)
-        table = table.assign(**pd.DataFrame(found))
+        planned = [name for name in table if name.startswith(PLANNER)]  # this world may have none
+        table = table.drop(columns=planned).assign(**pd.DataFrame(found))
     beside = real_references(source) if "ndcg" in table else {}
     real = table.filter(REAL_FIGURES).assign(**beside)
-    table = table[results.columns].join(real).sort_values(["run", "iteration"], ignore_index=True)
+    columns = [name for name in results if not name.startswith(PLANNER)]
+    columns += [name for name in table if name.startswith(PLANNER)]
+    table = table[columns].join(real).sort_values(["run", "iteration"], ignore_index=True)
     for key in folder.plan.swept:
         if key in changes:  # its column must show what was used, and the runs must still be told apart
             table.insert(table.columns.get_loc(key), trained_key(key), table[key])

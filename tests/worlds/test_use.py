@@ -10,9 +10,10 @@ from scipy import stats
 
 import jaxrec
 from jaxrec import Loop
-from jaxrec.agents import AGENTS
+from jaxrec.agents import AGENTS, Transition
 from jaxrec.checks import check_environment
 from jaxrec.core.errors import MeaninglessError
+from jaxrec.envs import Wrapper
 from jaxrec.envs.sardine.users import new_users
 from jaxrec.envs.standard import StandardWorld, standard_worlds
 from jaxrec.store import lookup
@@ -74,6 +75,20 @@ def test_a_run_reports_the_planner_and_needs_its_data_no_more(cli, made_up_coat,
     path.unlink()
     run = jaxrec.load(tmp_path / "run")
     assert run.references == references and run.evaluate()["reward"].equals(run.results["reward"])
+    forced = run.evaluate(settings={"env.remove_recommended": True, "env.force_length": 10})
+    assert forced[["depth", "oracle", "planner"]].to_numpy().tolist() == [[10, 50, 50]] * 2
+
+
+def test_a_wrapper_that_changes_the_items_rewards_changes_their_sum():
+    class Double(Wrapper):
+        def step(self, key, state, slate):
+            state, step = self.inner.step(key, state, slate)
+            return state, step._replace(rewards=2 * step.rewards)
+
+    env = Double.around(build("recsim/interest-evolution"))
+    state = env.reset(KEY, 16)
+    _, step = jax.jit(env.step)(KEY, state, env.planner(state))
+    assert set(Transition.of(None, None, step).reward.tolist()) == set(step.reward.tolist()) == {0, 8}
 
 
 def test_a_learner_sees_nothing_hidden():

@@ -15,10 +15,10 @@ from jaxrec.agents.parts.network import Network, Networks
 from jaxrec.agents.parts.weights import Weights
 from jaxrec.agents.td import Replayed
 from jaxrec.core.catalogue import Catalogue
-from jaxrec.core.experience import Action, Observation
+from jaxrec.core.experience import Action, Observation, Transition
 from jaxrec.core.settings import setting
 from jaxrec.networks import MLP
-from jaxrec.ops.sampling import squashed_normal
+from jaxrec.ops.sampling import squashed_log_density, squashed_normal
 
 LOG_DEVIATIONS = -5.0, 1.0
 
@@ -41,10 +41,17 @@ class Sac(TwinAgent):
         spread = MLP([], catalogue.items.shape[1], gain=0.1)
         return super().heads(catalogue) | {"spread": spread, "warmth": LogScale()}
 
+    def normal(self, net: Network, state: Array) -> tuple[Array, Array]:
+        """The mean and log deviation [B, F] before squashing."""
+        return net.actor(state).vector, jnp.clip(net.spread(state) - 0.5, *LOG_DEVIATIONS)
+
     def draw(self, key: Array, net: Network, state: Array) -> tuple[Array, Array]:
         """Vectors [B, F] and their log densities [B], both with gradients."""
-        log_deviation = jnp.clip(net.spread(state) - 0.5, *LOG_DEVIATIONS)
-        return squashed_normal(key, net.actor(state).vector, log_deviation)
+        return squashed_normal(key, *self.normal(net, state))
+
+    def log_prob(self, net: Network, state: Array, batch: Transition) -> Array:
+        raw = jnp.arctanh(jnp.clip(batch.action.vector, -1 + 1e-6, 1 - 1e-6))
+        return squashed_log_density(raw, *self.normal(net, state))
 
     def entropy_weight(self, net: Network) -> Array:
         return self.temperature * jnp.exp(stop_gradient(net.warmth()))

@@ -59,6 +59,13 @@ class SlateCritic(VectorCritic):
         return self(net, state, self.effect(net, action.slate))
 
 
+class OrderedSlateCritic(SlateCritic):
+    """The same, with earlier places counting more, so that it can tell two orders of one slate apart."""
+
+    def effect(self, net: Network, slate: Array) -> Array:
+        return (rows(net.items, slate) / jnp.arange(1, slate.shape[1] + 1, dtype=jnp.float32)[:, None]).sum(1)
+
+
 class ItemCritic(Critic):
     """Q is the mean of the values of the slate's items, so the best slate is exactly the top K."""
 

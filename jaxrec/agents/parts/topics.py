@@ -5,6 +5,7 @@ Shapes: B sessions, J turns, G numbers known about a topic, T topics.
 """
 
 from collections.abc import Callable
+from typing import Any
 
 import flax.linen as nn
 import jax.numpy as jnp
@@ -12,6 +13,7 @@ from jax import Array
 
 from jaxrec.agents.parts.recall import Recall
 from jaxrec.core.catalogue import Catalogue
+from jaxrec.core.errors import UserError
 from jaxrec.core.experience import Observation
 
 HIDDEN = 8
@@ -20,10 +22,16 @@ FAST = 10  # multiplies weights that have far to go
 
 def by_topic(catalogue: Catalogue, observation: Observation) -> Array:
     """[B, T, G] what is revealed or recalled about each topic."""
-    known, carry = [observation.features], observation.carry
+    known: list[Any] = [observation.features]
+    carry = observation.carry
     if isinstance(carry, Recall):
         known += [carry.clicked, carry.shown]
-    blocks = jnp.concatenate([x for x in known if x is not None], 1)
+    if not catalogue.feature_count or catalogue.feature_count % catalogue.topic_count:
+        raise UserError(
+            f"{catalogue.feature_count} features are not blocks of {catalogue.topic_count} topics. "
+            "A wrapper that changes them so must set the catalogue's topic_count to 0."
+        )
+    blocks = jnp.concatenate(known, 1)
     return blocks.reshape(len(blocks), -1, catalogue.topic_count).mT
 
 

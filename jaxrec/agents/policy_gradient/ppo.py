@@ -12,7 +12,7 @@ from jax.lax import stop_gradient
 
 from jaxrec.agents.base import Metrics
 from jaxrec.agents.parts.building import BuiltSlate, SampledPicks
-from jaxrec.agents.parts.critics import SlateCritic
+from jaxrec.agents.parts.critics import OrderedSlateCritic
 from jaxrec.agents.parts.exploration import Exploration
 from jaxrec.agents.parts.network import Network, Networks
 from jaxrec.agents.parts.slates import SlateHead, TopK
@@ -29,7 +29,7 @@ class Ppo(TDAgent):
     """Its TD errors are r + γ V(s') − V(s), or Q(s, a) − V(s) if decomposed."""
 
     name = "ppo"
-    critic = SlateCritic()
+    critic = OrderedSlateCritic()
     standard_learns = "v"
 
     td: str = "standard"

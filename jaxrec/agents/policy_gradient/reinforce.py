@@ -5,12 +5,14 @@ Shapes: T steps of a rollout, B sessions, K items a slate, N items.
 
 import jax
 import jax.numpy as jnp
+from jax import Array
 from jax.lax import stop_gradient
 
 from jaxrec.agents.base import Metrics
 from jaxrec.agents.deep import DeepAgent
 from jaxrec.agents.parts.exploration import NEVER, Exploration, SampledSlates
 from jaxrec.agents.parts.network import Networks
+from jaxrec.core.catalogue import Catalogue
 from jaxrec.core.experience import Transition
 from jaxrec.core.settings import setting
 from jaxrec.losses import generalised_advantages, top_k_multiplier
@@ -18,7 +20,7 @@ from jaxrec.replay import Memory, Rollout
 
 
 class Reinforce(DeepAgent):
-    """It learns no values: a return runs to the end of the rollout, and the other sessions are its baseline."""
+    """It learns no values: a return runs to the rollout's end, and the sessions' mean is its baseline."""
 
     name = "reinforce"
 
@@ -34,13 +36,17 @@ class Reinforce(DeepAgent):
     def exploration(self) -> Exploration:
         return SampledSlates(temperature=1.0)
 
+    def items_read(self, catalogue: Catalogue, batch: Transition) -> Array:
+        return jnp.arange(len(catalogue.items))
+
     def losses(self, nets: Networks, batch: Transition) -> Metrics:
         flat, net, size = batch.flattened(), nets.online, batch.rewards.shape[-1]
         # An item answers for its own part of the step's reward, and for all that follows.
         parts = batch.rewards / size if batch.own_reward is None else batch.rewards
         returns = generalised_advantages(batch.reward, batch.ended, self.gamma)
         worth = (returns - parts.sum(-1))[..., None] + parts  # [T, B, K]
-        advantage = (worth - worth.mean(1, keepdims=True)).reshape(-1, size)
+        baseline = worth.mean(1, keepdims=True) if worth.shape[1] > 1 else 0
+        advantage = (worth - baseline).reshape(-1, size)
 
         state = net.encode(flat.observation)
         ranking = self.ranking(net, state, net.catalogue.all_bans(flat.observation, flat.action.banned))

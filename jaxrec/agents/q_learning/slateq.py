@@ -29,7 +29,7 @@ from jaxrec.networks import MLP
 from jaxrec.ops.choice import OPTIMISERS
 from jaxrec.ops.topk import top_k
 
-LARGEST_LOGIT = 15.0  # where a click is certain, logits grow without end
+LARGEST_LOGIT = 10.0  # where a click is certain logits grow without end, and float32 would lose small weights
 
 
 @dataclasses.dataclass(frozen=True)
@@ -62,7 +62,7 @@ class SlateQ(QAgent):
     def check_world(self, catalogue: Catalogue) -> None:
         if catalogue.clicks != "single" and catalogue.slate_size > 1:
             raise MeaninglessError(
-                "slateq needs users who take at most one item of a slate, and these can take several. Try ppo."
+                "slateq needs users who take at most one item of a slate, but these take several. Try ppo."
             )
 
     def heads(self, catalogue: Catalogue) -> dict[str, nn.Module]:

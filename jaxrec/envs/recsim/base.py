@@ -24,6 +24,8 @@ LEVELS = 32  # kinds that a continuous attribute is cut into. The dynamics use i
 
 
 class RecSimSettings(Settings):
+    changeable = ("resample_documents", "seed", "max_steps_per_episode", "time_budget")
+
     num_candidates: int = setting(10, "Documents on offer in a step.", low=1, high=1000)
     slate_size: int = setting(3, "Documents shown in a step.", low=1, high=100)
     resample_documents: bool = setting(True, "If false, one set of documents serves every step.")
@@ -120,7 +122,7 @@ class RecSim(StandardWorld):
         offered, history = self._offer(keys[2], sessions), append_clicks(state.history, slate, clicks)
         going_on = Visits(user, offered, responses, history, state.depth + 1)
         timed_out = ~left & (going_on.depth >= self.settings.max_steps_per_episode)
-        step = Step(self.observe(going_on), clicks, rewards, chances, left, timed_out, rewards.sum(1))
+        step = Step(self.observe(going_on), clicks, rewards, chances, left, timed_out).summed()
         return where_sessions(step.ended, self._arrivals(keys[3], offered), going_on), step
 
     def click_logits(self, state: Visits) -> Array:

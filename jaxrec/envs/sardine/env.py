@@ -14,7 +14,7 @@ from jaxrec.core.tracing import full_precision
 from jaxrec.envs.protocol import PADDING, Catalogue, Observation, Step, where_sessions
 from jaxrec.envs.sardine.items import item_table
 from jaxrec.envs.sardine.settings import SardineSettings
-from jaxrec.envs.sardine.users import Users, after_clicks, by_topic, new_users
+from jaxrec.envs.sardine.users import Users, after_clicks, new_users, topic_counts
 from jaxrec.envs.standard import StandardWorld
 from jaxrec.ops.arrays import append_clicks, rows, skipped_unless
 from jaxrec.ops.sampling import below
@@ -87,7 +87,7 @@ class Sardine(StandardWorld):
         state, chances = self._show(click_key, state, slate)
         rewards = state.clicks.astype(jnp.float32)
         left = state.users.clock > self.settings.episode_length  # the package never reports a truncation
-        step = Step(self.observe(state), state.clicks, rewards, chances, left, left & False, rewards.sum(1))
+        step = Step(self.observe(state), state.clicks, rewards, chances, left, left & False).summed()
 
         def restarted() -> Sessions:
             return where_sessions(left, self.reset(reset_key, len(slate)), state)
@@ -100,7 +100,7 @@ class Sardine(StandardWorld):
         chances = self.chance((rows(self.embeddings, slate) * users.interests(settings)[:, None]).sum(-1))
         if settings.rel_penalty:
             chances *= 0.5 ** users.bored.sum(1, keepdims=True, dtype=jnp.float32)
-        most_alike = by_topic(rows(self.topics, slate), settings.num_topics).max(1, keepdims=True)
+        most_alike = topic_counts(rows(self.topics, slate), settings.num_topics).max(1, keepdims=True)
         penalty = jnp.where(most_alike >= settings.diversity_threshold, settings.diversity_penalty, 1)
         return settings.env_alpha * chances * self._examination() / penalty
 
@@ -120,16 +120,18 @@ class Sardine(StandardWorld):
         return jnp.where(settings.rel_threshold < 0, smooth, logits > settings.rel_threshold)
 
     @full_precision()
-    def planner(self, state: Sessions) -> Array:
+    def planner(self, state: Sessions) -> Array | None:
         """The best matches of the hidden embedding, but never enough of one topic to bore the user."""
         settings, users = self.settings, state.users
+        if settings.boredom_threshold > settings.recent_items_maxlen:
+            return None  # nothing bores this user
         room = settings.boredom_threshold - 1 - users.recent_clicks(settings, ahead=1)
         scores = users.embedding @ self.embeddings.T
         members = jax.nn.one_hot(self.topics, settings.num_topics, dtype=jnp.float32, axis=0)
 
         def rescore(picks: Picks) -> Array:
             picked = jnp.where(picks.columns >= 0, rows(self.topics, picks.columns), PADDING)
-            full = by_topic(picked, settings.num_topics) >= room
+            full = topic_counts(picked, settings.num_topics) >= room
             return scores - 4 * full.astype(jnp.float32) @ members  # scores lie between -1 and 1
 
         return pick_in_turn(rescore, jnp.ones(scores.shape, bool), settings.slate_size)[0]

@@ -8,6 +8,11 @@ GENERATED = "none"
 
 
 class SardineSettings(Settings):
+    changeable = (
+        *("episode_length", "rel_penalty", "click_model", "env_propensities", "diversity_threshold"),
+        *("recent_items_maxlen", "boredom_threshold", "boredom_moving_window", "boredom_type"),
+    )
+
     observation: str = setting(
         "ideal", "`partial` hides the user's embedding and timers.", choices=("ideal", "partial")
     )

@@ -34,10 +34,12 @@ class Users(NamedTuple):
         """[B, T] logged clicks by topic that are still within the window, `ahead` steps from now."""
         topics = settings.num_topics
         oldest = jnp.maximum(self.clock + ahead - settings.boredom_moving_window, 0)
-        return by_topic(jnp.where(self.log >= oldest[:, None] * topics, self.log % topics, PADDING), topics)
+        return topic_counts(
+            jnp.where(self.log >= oldest[:, None] * topics, self.log % topics, PADDING), topics
+        )
 
 
-def by_topic(topic: Array, topics: int) -> Array:
+def topic_counts(topic: Array, topics: int) -> Array:
     """[B, T] how often each occurs in `topic` [B, any]."""
     return (topic.T[:, None] == jnp.arange(topics)[:, None]).sum(0, dtype=jnp.int32).T
 
