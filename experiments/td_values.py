@@ -13,9 +13,8 @@ def critic_errors(run: jaxrec.Run, quick: bool) -> pd.DataFrame:
     rows = []
     for result in run.results.query("status == 'finished'").to_dict("records"):
         loop, state = run.state(result["run"])
-        critics = measure_values(
-            loop, state.learner, jax.random.key(result["seed"]), rollouts=2 if quick else 16
-        )
+        size = {"states": 8, "rollouts": 2} if quick else {"rollouts": 16}
+        critics = measure_values(loop, state.learner, jax.random.key(result["seed"]), **size)
         rows += [
             result | {"sigma": round(float(loop.agent.sigma), 4), "critic": name} | value_errors(valued)
             for name, valued in critics.items()

@@ -17,8 +17,12 @@ os.environ.setdefault("JAX_PLATFORMS", "cpu")
 os.environ.setdefault("JAX_NUM_CPU_DEVICES", "2")
 # Compiling is most of the time.
 os.environ.setdefault(
-    "XLA_FLAGS", "--xla_backend_optimization_level=0 --xla_cpu_opt_preset=CPU_OPT_PRESET_FAST_COMPILE"
+    "XLA_FLAGS",
+    "--xla_backend_optimization_level=0 --xla_cpu_opt_preset=CPU_OPT_PRESET_FAST_COMPILE"
+    " --xla_llvm_disable_expensive_passes=true --xla_cpu_parallel_codegen_split_count=1",
 )
+os.environ.setdefault("FLAX_PROFILE", "0")  # these two only label operations for a profiler
+os.environ.setdefault("JAX_TRACEBACK_IN_LOCATIONS_LIMIT", "0")
 OWN_CACHE = None if "JAXREC_CACHE" in os.environ else tempfile.mkdtemp(prefix="jaxrec-tests-")
 os.environ["JAXREC_CACHE"] = OWN_CACHE or os.environ["JAXREC_CACHE"]
 

@@ -52,7 +52,7 @@ def where_sessions[State](chosen: Array, new: State, old: State) -> State:
     return jax.tree.map(lambda a, b: jnp.where(chosen.reshape(-1, *[1] * (a.ndim - 1)), a, b), new, old)
 
 
-def skipped_unless[Result](needed: Array, work: Callable[[], Result], otherwise: Result) -> Result:
+def skipped_unless[Result](needed: Array | bool, work: Callable[[], Result], otherwise: Result) -> Result:
     """`work()`, which must equal `otherwise` unless `needed`.
 
     A branch spares a CPU the work, but would make an accelerator wait for the host.

@@ -1,5 +1,6 @@
 """Runs of one program, spread over every device."""
 
+import dataclasses
 import functools
 import math
 import time
@@ -188,7 +189,8 @@ def _init(loop: Loop, seed: Array, _: None) -> TrainState:
     return loop.init(seed)
 
 
-class _Advance(NamedTuple):
+@dataclasses.dataclass(frozen=True)
+class _Advance:
     stride: int
 
     def __call__(

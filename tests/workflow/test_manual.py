@@ -16,6 +16,7 @@ from nbclient import NotebookClient
 
 from jaxrec.agents import AGENTS
 from jaxrec.api import training as api
+from jaxrec.api import worlds
 from tests.conftest import SMALL
 
 ROOT = Path(__file__).parents[2]
@@ -42,8 +43,13 @@ def snippets(page):
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if snippets(page)], ids=lambda path: path.name)
-def test_snippets(page, cli, monkeypatch):
-    make_plan, namespace = api.make_plan, {}
+def test_snippets(page, cli, demo, monkeypatch):
+    make_plan, fit_log, namespace = api.make_plan, worlds.fit_log, {}
+    monkeypatch.setattr(  # the `demo` fixture has made this very fit
+        worlds,
+        "fit_log",
+        lambda data, *given, **more: demo if data == "demo" else fit_log(data, *given, **more),
+    )
     monkeypatch.setattr(
         api, "make_plan", lambda source, base, *search: make_plan(source, base | SMALL, *search)
     )

@@ -2,6 +2,8 @@ import dataclasses
 import shutil
 from unittest import mock
 
+import jax
+import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 import pytest
@@ -231,3 +233,11 @@ def test_slips_in_a_subclass_are_not_ignored():
         jaxrec.train(type("Nameless", (Bait,), {}))
     with pytest.raises(UserError, match="annotation"):
         type("Unannotated", (Awr,), {"sigma": 0.5})
+
+
+def test_the_strides_of_a_gpu_give_the_same_iterations():
+    loop = jaxrec.Loop(jaxrec.environment(Bait), AGENTS["ucb"]())
+    plain, strided = jax.jit(
+        lambda: [loop.advance(loop.init(0), jnp.int32(3), jnp.int32(15), 6, stride) for stride in (1, 4)]
+    )()
+    jax.tree.map(np.testing.assert_allclose, plain, strided)

@@ -138,8 +138,12 @@ def test_the_head_that_builds_a_slate_passes_the_myopic_oracle():
     """SlateRerank-Bored: the oracle earns 14.1, and cannot do better with any single preference vector."""
     source = lookup.find("sardine/SlateRerank-Bored")
     point = make_plan(
-        source, {"agent": "ppo", "agent.width": 8, "agent.critic_widths": [16]}, {}, {}, 1
+        source,
+        {"agent": "ppo", "agent.width": 8, "agent.critic_widths": [16], "agent.updates": 4, "agent.pace": 3},
+        {},
+        {},
+        1,
     ).points[0]
     loop = point.loop(source.kind.build(point.env))
-    totals = jax.jit(lambda loop: Loop.advance(loop, loop.init(0), 0, 200, 50).totals)(loop)
+    totals = jax.jit(lambda loop: Loop.advance(loop, loop.init(0), 0, 100, 25).totals)(loop)
     assert totals["train_reward"].value / totals["ended"].value > 15
