@@ -1,4 +1,4 @@
-"""Pieces of policy gradients. Each works entry by entry."""
+"""Pieces of policy gradients. Any leading axes are batched."""
 
 import jax.numpy as jnp
 from jax import Array
@@ -13,10 +13,17 @@ def clipped_surrogate(log_ratio: Array, advantage: Array, clip: ArrayLike) -> Ar
     return -jnp.minimum(ratio * advantage, jnp.clip(ratio, 1 - clip, 1 + clip) * advantage)
 
 
-def top_k_multiplier(log_share: Array, size: int) -> Array:
-    """d log α / d log π, where α = 1 − (1 − π)^K is the chance of a place in a slate of `size` K.
+def top_k_multiplier(share: Array, size: int) -> Array:
+    """Chen et al.'s λ: how the chance of a place in a slate of `size` grows with an item's `share`."""
+    return size * (1 - share) ** (size - 1)
 
-    It is Chen et al.'s K (1 − π)^(K − 1), times π / α because the items come from slates, not single draws.
+
+def inclusion_chances(shares: Array) -> Array:
+    """[..., K] about how likely each item of a slate was to be in it, from their softmax `shares` in order.
+
+    Drawing without replacement is drawing again until a new item comes. Given the slate, the number of draws
+    is about the sum of 1 / the share that was left at each turn.
     """
-    powers = (1 - jnp.exp(log_share))[..., None] ** jnp.arange(size)  # their sum is α / π, even as π nears 0
-    return size * powers[..., -1] / powers.sum(-1)
+    left = 1 - (shares.cumsum(-1) - shares)
+    draws = (1 / jnp.maximum(left, 1e-6)).sum(-1, keepdims=True)
+    return -jnp.expm1(draws * jnp.log1p(-shares))

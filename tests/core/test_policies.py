@@ -17,7 +17,7 @@ from examples.own_environment import BAIT, SLOW_BURNER, Bait, BaitSettings
 from jaxrec import Loop
 from jaxrec.agents import AGENTS, Action
 from jaxrec.envs import Environment, Step
-from jaxrec.losses import clipped_surrogate, top_k_multiplier
+from jaxrec.losses import clipped_surrogate, inclusion_chances, top_k_multiplier
 from jaxrec.networks import ENCODERS
 from jaxrec.ops.choice import OPTIMISERS
 from jaxrec.ops.sampling import distinct, one_of, squashed_normal
@@ -60,11 +60,13 @@ def test_the_squashed_normal_has_the_density_of_a_change_of_variables():
 
 
 def test_the_policy_losses_match_their_closed_forms():
-    shares = np.array([1e-9, 0.01, 0.5, 0.999])
-    inclusion = -np.expm1(4 * np.log1p(-shares))
+    shares = jnp.array([1e-9, 0.01, 0.5, 0.9])
     assert_allclose(
-        top_k_multiplier(np.log(shares), 4), 4 * (1 - shares) ** 3 * shares / inclusion, atol=1e-6
+        top_k_multiplier(shares, 4), jax.grad(lambda x: (1 - (1 - x) ** 4).sum())(shares), rtol=1e-5
     )
+    assert_allclose(inclusion_chances(shares[:, None]), shares[:, None], rtol=1e-5)  # a slate of one
+    assert_allclose(inclusion_chances(jnp.full(10, 0.001)), 10 / 1000, rtol=0.01)  # a uniform policy
+    assert inclusion_chances(jnp.array([0.999, 1e-4]))[1] == pytest.approx(1e-4 / 0.001, rel=0.06)
     ratios, advantages = np.array([0.5, 1.1, 2.0, 0.5, 2.0]), np.array([1, 1, 1, -1, -1])
     assert_allclose(clipped_surrogate(np.log(ratios), advantages, 0.2), [-0.5, -1.1, -1.2, 0.8, 2], rtol=1e-6)
 

@@ -15,7 +15,7 @@ from jaxrec.agents.parts.network import Networks
 from jaxrec.core.catalogue import Catalogue
 from jaxrec.core.experience import Transition
 from jaxrec.core.settings import setting
-from jaxrec.losses import generalised_advantages, top_k_multiplier
+from jaxrec.losses import generalised_advantages, inclusion_chances, top_k_multiplier
 from jaxrec.replay import Memory, Rollout
 
 
@@ -54,7 +54,8 @@ class Reinforce(DeepAgent):
         log_share = jnp.take_along_axis(logits, flat.action.slate, 1) - jax.nn.logsumexp(
             logits, 1, keepdims=True
         )
-        weight = top_k_multiplier(log_share, size) if self.top_k else jnp.ones_like(log_share)
+        share = jnp.clip(jnp.exp(log_share), 1e-20, 1)
+        weight = share / inclusion_chances(share) * (top_k_multiplier(share, size) if self.top_k else size)
         if self.updates > 1:  # the first is on the policy that acted
             moved = self.log_prob(net, state, flat) - flat.action.log_prob
             weight *= jnp.minimum(jnp.exp(moved), self.cap)[:, None]
