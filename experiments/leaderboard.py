@@ -32,7 +32,7 @@ class Leaderboard(WorldStudy):
     def options(cls, parser: argparse.ArgumentParser) -> None:
         super().options(parser)
         parser.add_argument("--learners", nargs="+", default=LEARNERS)
-        parser.add_argument("--iterations", type=int, default=250, help="of 512 steps each")
+        parser.add_argument("--iterations", type=int, default=1000, help="of 512 steps each")
 
     def rows(self, world: str, learners: list[str]) -> pd.DataFrame:
         name = f"{'+'.join(learners)}-{self.iterations}"

@@ -14,6 +14,7 @@ CASES = [
     ("sardine/SlateRerank-Bored", "ppo", {}),
     ("coat", "ppo", {}),
     ("recsim/interest-evolution", "slateq", {"agent.gamma": 0.0}),
+    ("sardine/SlateTopK-BoredInf", "ppo", {"agent.gamma": 0.0}),
     ("sardine/SlateTopK-BoredInf", "ppo", {"agent.head": "top-k"}),
 ]
 

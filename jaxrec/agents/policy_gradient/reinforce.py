@@ -41,22 +41,27 @@ class Reinforce(DeepAgent):
 
     def losses(self, nets: Networks, batch: Transition) -> Metrics:
         flat, net, size = batch.flattened(), nets.online, batch.rewards.shape[-1]
-        # An item answers for its own part of the step's reward, and for all that follows.
-        parts = batch.rewards / size if batch.own_reward is None else batch.rewards
-        returns = generalised_advantages(batch.reward, batch.ended, self.gamma)
-        worth = (returns - parts.sum(-1))[..., None] + parts  # [T, B, K]
-        baseline = worth.mean(1, keepdims=True) if worth.shape[1] > 1 else 0
-        advantage = (worth - baseline).reshape(-1, size)
+        own = batch.rewards / size if batch.own_reward is None else batch.rewards  # [T, B, K]
+        rest = generalised_advantages(batch.reward, batch.ended, self.gamma) - own.sum(-1)
 
         state = net.encode(flat.observation)
         ranking = self.ranking(net, state, net.catalogue.all_bans(flat.observation, flat.action.banned))
         logits = jnp.maximum(ranking.scores(), NEVER)
-        log_share = jnp.take_along_axis(logits, flat.action.slate, 1) - jax.nn.logsumexp(
-            logits, 1, keepdims=True
-        )
-        share = jnp.clip(jnp.exp(log_share), 1e-20, 1)
+        log_share = jnp.take_along_axis(logits, flat.action.slate, 1)
+        log_share -= jax.nn.logsumexp(logits, 1, keepdims=True)
+        share = jnp.clip(jnp.exp(stop_gradient(log_share)), 1e-20, 1)
         weight = share / inclusion_chances(share) * (top_k_multiplier(share, size) if self.top_k else size)
-        if self.updates > 1:  # the first is on the policy that acted
-            moved = self.log_prob(net, state, flat) - flat.action.log_prob
-            weight *= jnp.minimum(jnp.exp(moved), self.cap)[:, None]
-        return {"loss_actor": -jnp.mean(stop_gradient(weight * advantage) * log_share)}
+
+        # An item answers for its own reward, and the whole slate for what follows. The corrected gradient
+        # does not have mean 0, so with a whole return it would mistake a user's good mood for a good item.
+        log_prob = self.exploration().log_prob(ranking, flat.action)
+        gain = (weight * _centred(own).reshape(-1, size) * log_share).sum(1) + _centred(
+            rest
+        ).ravel() * log_prob
+        moved = jnp.minimum(jnp.exp(stop_gradient(log_prob) - flat.action.log_prob), self.cap)
+        return {"loss_actor": -jnp.mean(moved * gain)}
+
+
+def _centred(x: Array) -> Array:
+    """[T, B, ...] less its mean over sessions, if there are several."""
+    return x - x.mean(1, keepdims=True) if x.shape[1] > 1 else x
