@@ -51,8 +51,13 @@ def settings_page() -> str:
 def _table(title: str, prefix: str, kinds: Mapping[str, type[Settings]]) -> str:
     """A row for each key of any of `kinds`. A default that they do not all share names those that have it."""
     rows = ""
-    for key in dict.fromkeys(key for kind in kinds.values() for key in kind.kinds()):
-        owners = {name: kind for name, kind in kinds.items() if key in kind.kinds()}
+    by_meaning: dict[
+        tuple[str, str], dict[str, type[Settings]]
+    ] = {}  # two learners can use a key differently
+    for name, kind in kinds.items():
+        for key in kind.kinds():
+            by_meaning.setdefault((key, _meaning(kind, key)), {})[name] = kind
+    for (key, meaning), owners in by_meaning.items():
         by_default: dict[str, list[str]] = {}
         for name, kind in owners.items():
             by_default.setdefault(_value(getattr(kind, key)), []).append(name)
@@ -60,7 +65,7 @@ def _table(title: str, prefix: str, kinds: Mapping[str, type[Settings]]) -> str:
             value + f" ({', '.join(names)})" * (len(names) < len(kinds))
             for value, names in by_default.items()
         )
-        rows += f"| `{prefix}.{key}` | {defaults} | {_meaning(next(iter(owners.values())), key)} |\n"
+        rows += f"| `{prefix}.{key}` | {defaults} | {meaning} |\n"
     return f"## {title}\n\n{HEADER}{rows}"
 
 

@@ -60,9 +60,8 @@ def make_plan(
     for fixed, drawn in itertools.product(combinations, draws):
         try:
             given = _applicable({**base, **fixed, **drawn}, "agent" in swept, notices)
-            point = Point.build(
-                _preset_for(given["agent"], _where(given, presets) | own_presets) | given, source
-            )
+            preset = _preset_for(given["agent"], _that_apply(presets, given) | own_presets)
+            point = Point.build(preset | given, source)
         except MeaninglessError as error:
             if not skipping:
                 raise
@@ -99,14 +98,25 @@ def _world_presets(source: Source) -> dict[str, Any]:
     A world such as sardine/SlateTopK-Bored that has none of its own takes those of its family.
     """
     inner, _ = unwrapped(source)
-    kinds = inner.kind.__mro__ if isinstance(inner, Generated) else (SlateEnv,)
-    names = ["fitted" if kind is SlateEnv else vars(kind).get("name") for kind in kinds]
-    files = [f"worlds/{part}" for name in names if name for part in (name, name.partition("/")[0])]
+    kind = inner.kind if isinstance(inner, Generated) else SlateEnv
+    names = ["fitted"] if issubclass(kind, SlateEnv) else _built_in_names(kind)
+    files = [f"worlds/{part}" for name in names for part in (name, name.partition("/")[0])]
     return next(filter(None, map(read_preset, files)), {})
 
 
-def _where(given: Mapping[str, Any], presets: dict[str, Any]) -> dict[str, Any]:
-    """`presets`, changed by each of their tables `when."KEY=VALUE"` that holds."""
+def _built_in_names(kind: type) -> list[str]:
+    """Those of a class and its bases. A user's own class that only shares such a name gets no preset."""
+    return [
+        vars(base)["name"]
+        for base in kind.__mro__
+        if "name" in vars(base) and base.__module__.startswith("jaxrec.")
+    ]
+
+
+def _that_apply(presets: dict[str, Any], given: Mapping[str, Any]) -> dict[str, Any]:
+    """A world's `presets`, changed by each of their tables `when."KEY=VALUE"` that holds."""
+    if given["agent"] not in _built_in_names(agent_type(given["agent"])):
+        return {key: value for key, value in presets.items() if key.startswith("run.")}
     return presets | {**section(presets, f"when.{key}={value}") for key, value in given.items()}
 
 

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from unittest import mock
 
 import jax
 import numpy as np
@@ -10,7 +11,7 @@ from scipy import stats
 
 import jaxrec
 from jaxrec import Loop
-from jaxrec.agents import AGENTS, Transition
+from jaxrec.agents import AGENTS, DeepAgent, Transition
 from jaxrec.checks import check_environment
 from jaxrec.core.errors import MeaninglessError
 from jaxrec.envs import Wrapper
@@ -147,3 +148,13 @@ def test_the_head_that_builds_a_slate_passes_the_myopic_oracle():
     loop = point.loop(source.kind.build(point.env))
     totals = jax.jit(lambda loop: Loop.advance(loop, loop.init(0), 0, 100, 25).totals)(loop)
     assert totals["train_reward"].value / totals["ended"].value > 15
+
+
+def test_a_users_learner_that_shares_a_built_in_name_gets_no_preset(demo):
+    with mock.patch.dict(AGENTS):
+
+        class Mine(DeepAgent):
+            name = "ppo"
+
+        point = make_plan(demo, {"agent": "ppo"}, {}, {}, 1).points[0]
+    assert point.agent == Mine() and point.run.sessions == 32
