@@ -10,13 +10,13 @@ import pytest
 from scipy import stats
 
 import jaxrec
-from jaxrec import Loop
 from jaxrec.agents import AGENTS, DeepAgent, Transition
 from jaxrec.checks import check_environment
 from jaxrec.core.errors import MeaninglessError
 from jaxrec.envs import Wrapper
 from jaxrec.envs.sardine.users import new_users
 from jaxrec.envs.standard import StandardWorld, standard_worlds
+from jaxrec.evaluation.sessions import play_policy
 from jaxrec.store import lookup
 from jaxrec.sweeps.planning import make_plan
 from tests.conftest import SMALL
@@ -136,18 +136,18 @@ def test_bad_settings_are_explained(world, values, message):
 
 
 def test_the_head_that_builds_a_slate_passes_the_myopic_oracle():
-    """SlateRerank-Bored: the oracle earns 14.1, and cannot do better with any single preference vector."""
+    """In SlateRerank-Bored the oracle earns 14.1. The standard error here is about 0.25."""
     source = lookup.find("sardine/SlateRerank-Bored")
-    point = make_plan(
-        source,
-        {"agent": "ppo", "agent.width": 8, "agent.critic_widths": [16], "agent.updates": 4, "agent.pace": 3},
-        {},
-        {},
-        1,
-    ).points[0]
-    loop = point.loop(source.kind.build(point.env))
-    totals = jax.jit(lambda loop: Loop.advance(loop, loop.init(0), 0, 100, 25).totals)(loop)
-    assert totals["train_reward"].value / totals["ended"].value > 15
+    quick = {"agent.width": 8, "agent.critic_widths": [16], "agent.pace": 3}
+    point = make_plan(source, {"agent": "ppo"} | quick, {}, {}, 1).points[0]
+
+    @jax.jit
+    def greedy_reward(loop):
+        policy = loop.agent.policy(loop.advance(loop.init(0), 0, 100).learner)
+        return play_policy(loop.env, loop.agent, policy, KEY, 256).reward.mean()
+
+    reward = greedy_reward(point.loop(source.kind.build(point.env)))
+    assert reward > 15
 
 
 def test_a_users_learner_that_shares_a_built_in_name_gets_no_preset(demo):
