@@ -123,7 +123,7 @@ def in_new_process(function: Callable[..., Any], *arguments: Any) -> Any:
 def main(experiment: Experiment) -> None:
     found = []
     cases = [(shape, rows) for shape, (*_, sizes) in SHAPES.items() for rows in sizes]
-    for shape, rows in [("amazon-books", 200_000)] if experiment.quick else cases:
+    for shape, rows in [("amazon-books", 100_000)] if experiment.quick else cases:
         with tempfile.TemporaryDirectory() as folder:
             path = Path(folder) / "log.csv"
             in_new_process(write_log, path, shape, rows)

@@ -61,7 +61,7 @@ def pytest_unconfigure():
 def release_programs():
     """Each compiled program holds memory maps, and at Linux's limit of 65,530 the compiler crashes."""
     maps = Path("/proc/self/maps")
-    if maps.exists() and maps.read_bytes().count(b"\n") > 25_000:
+    if maps.exists() and maps.read_bytes().count(b"\n") > 40_000:
         import jax
 
         jax.clear_caches()

@@ -27,6 +27,7 @@ pytestmark = pytest.mark.filterwarnings("ignore:agent.* has no effect")
 @pytest.fixture(autouse=True)
 def in_an_empty_folder(tmp_path, monkeypatch, demo):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(api, "_draw_curve", lambda run: None)  # other tests draw it, and it is slow
     with mock.patch.dict(AGENTS):  # a plugin replaces the class of the same name that other tests import
         yield
 
